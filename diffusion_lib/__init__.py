@@ -1,0 +1,27 @@
+"""A diffusion model is four pieces (schedule, target, step, guidance) around two loops."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from diffusion_lib.models.checkpoints import Model, load, save
+    from diffusion_lib.models.quality import quality
+    from diffusion_lib.models.sampling import sample
+    from diffusion_lib.models.train import train
+
+__all__ = ["Model", "load", "quality", "sample", "save", "train"]
+
+HOMES = {"quality": "quality", "sample": "sampling", "train": "train"}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `--help` is instant and `doctor` runs when torch is broken."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(
+        importlib.import_module(f"{__name__}.models.{HOMES.get(name, 'checkpoints')}"), name
+    )
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,3 @@
+from diffusion_lib.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,123 @@
+"""The `diffusion-course` command. Each subcommand imports what it needs when it runs."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message} (see `{self.prog} --help`)\n")
+
+
+def start(args: argparse.Namespace) -> int:
+    from diffusion_lib.course.working_copy import make_working_copy, open_in_jupyterlab
+
+    added = make_working_copy(args.folder)
+    print(f"{len(added)} lessons added to {args.folder}. No file of yours was changed.", flush=True)
+    return 0 if args.copy_only else open_in_jupyterlab(args.folder, args.jupyter)
+
+
+def doctor(args: argparse.Namespace) -> int:
+    from diffusion_lib.doctor import examine
+
+    return 0 if examine() else 1
+
+
+def sample(args: argparse.Namespace) -> int:
+    import secrets
+
+    from tqdm import tqdm
+
+    import diffusion_lib as dl
+    from diffusion_lib.models.files import check_writable
+    from diffusion_lib.models.images import save_grid
+
+    if args.out.suffix.lower() != ".png":
+        raise ValueError(f"the picture is a PNG, so --out must end in .png, not {args.out.name!r}")
+    check_writable(args.out)
+    seed = secrets.randbelow(1_000_000) if args.seed is None else args.seed
+    options = {name: getattr(args, name) for name in ("n", "sampler", "steps", "eta", "guidance")}
+    model = dl.load(args.model, args.device)
+    with tqdm(total=1, delay=2, leave=False, bar_format="{l_bar}{bar}| {remaining} left") as bar:
+        images = dl.sample(
+            model,
+            args.labels or None,
+            seed=seed,
+            progress=lambda f: bar.update(f - bar.n),
+            **options,
+        )
+    save_grid(images, args.out, columns=10 * max(1, round(len(images) ** 0.5 / 10)))
+    print(f"wrote {args.out} (seed {seed})")
+    return 0
+
+
+def train(args: argparse.Namespace) -> int:
+    import diffusion_lib as dl
+
+    options = {n: getattr(args, n) for n in ("target", "schedule", "seed", "device", "overwrite")}
+    try:
+        dl.train(args.recipe, args.out, **options)
+    except KeyboardInterrupt:
+        print("Stopped. The same command goes on from the last saved step.", file=sys.stderr)
+        return 130
+    print(f"wrote {args.out}, and samples from it to {args.out}.png")
+    return 0
+
+
+def path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def parser() -> Parser:
+    top = Parser(prog="diffusion-course", description="A course on diffusion models.")
+    commands = top.add_subparsers(required=True, metavar="COMMAND")
+    device = Parser(add_help=False)
+    device.add_argument("--device", help="cpu, cuda or mps (default: the best one here)")
+
+    command = commands.add_parser(
+        "start",
+        help="copy the lessons to a folder and open them",
+        epilog="Options after -- go to JupyterLab, as in: start -- --no-browser --port 8890",
+    )
+    command.add_argument("folder", nargs="?", type=path, default="my-course")
+    command.add_argument("--copy-only", action="store_true", help="do not open JupyterLab")
+    command.set_defaults(run=start)
+
+    commands.add_parser("doctor", help="check the installation").set_defaults(run=doctor)
+
+    command = commands.add_parser("sample", parents=[device], help="draw digits to a PNG")
+    command.add_argument("labels", nargs="*", help="the digits to draw, such as 2 0 2 7")
+    command.add_argument("--out", type=path, required=True, help="the PNG to write")
+    command.add_argument("--model", default="mnist", help="a shipped name or a checkpoint file")
+    command.add_argument("-n", "--n", type=int, help="how many, of one label or of none")
+    command.add_argument("--sampler", help="ddpm or ddim (default: the model's best settings)")
+    command.add_argument("--steps", type=int, help="1 to 1000")
+    command.add_argument("--eta", type=float, help="DDIM's fresh noise, 0 to 1")
+    command.add_argument("--guidance", type=float, help="0: no label; 1: plain; more: pushed")
+    command.add_argument("--seed", type=int, help="default: a new one, which is printed")
+    command.set_defaults(run=sample)
+
+    command = commands.add_parser("train", parents=[device], help="train a model on MNIST")
+    command.add_argument("--recipe", default="quick", help="quick, matched, cpu, gpu or classic")
+    command.add_argument("--out", type=path, required=True, help="the checkpoint to write")
+    command.add_argument("--target", help="eps, x0 or v (matched only)")
+    command.add_argument("--schedule", help="linear, cosine or linear-zero-snr (matched only)")
+    command.add_argument("--seed", type=int, default=0)
+    command.add_argument("--overwrite", action="store_true", help="replace an existing checkpoint")
+    command.set_defaults(run=train)
+    return top
+
+
+def main(argv: list[str] | None = None) -> int:
+    words = sys.argv[1:] if argv is None else argv
+    cut = words.index("--") if words[:1] == ["start"] and "--" in words else len(words)
+    args = parser().parse_args(words[:cut], argparse.Namespace(jupyter=words[cut + 1 :]))
+    try:
+        return int(args.run(args))
+    except (ValueError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130

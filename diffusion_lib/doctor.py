@@ -1,0 +1,74 @@
+"""`diffusion-course doctor`: what is installed, whether it works, and how to mend it.
+
+Each examination imports what it needs, so that a broken package is a finding and not a crash.
+"""
+
+import importlib
+import platform
+import time
+from functools import partial
+
+PACKAGES = "torch torchvision safetensors matplotlib ipywidgets jupyterlab nbval jupytext".split()  # noqa: SIM905
+REINSTALL = "delete the .venv folder and run `python3 run.py` again"
+
+
+def package(name: str) -> str:
+    return str(importlib.import_module(name).__version__)
+
+
+def device() -> str:
+    from diffusion_lib.models.devices import describe, has_bfloat16, pick_device
+
+    chosen = pick_device()
+    precision = "bfloat16" if has_bfloat16(chosen) else "float32"
+    return f"{chosen} ({describe(chosen)}); trains in {precision}"
+
+
+def threads() -> str:
+    import torch
+
+    return f"{torch.get_num_threads()} (OMP_NUM_THREADS sets fewer)"
+
+
+def shipped_files() -> str:
+    from diffusion_lib.course.integrity import damaged_files
+
+    if damaged := damaged_files():
+        raise ValueError(f"missing or changed: {', '.join(damaged)}")
+    return "data, weights and results match their checksums"
+
+
+def digit() -> str:
+    import diffusion_lib as dl
+    from diffusion_lib.models.quality import read_digits
+
+    model, started = dl.load("mnist"), time.perf_counter()
+    image = dl.sample(model, [3], seed=0)
+    seconds = time.perf_counter() - started
+    shades = ((image[0, 0].view(14, 2, 28).mean(1) + 1) * 2).round().clamp(0, 4).int()
+    drawing = "\n".join("".join(" .+*#"[shade] for shade in row) for row in shades[1:-1].tolist())
+    if (seen := int(read_digits(image))) != 3:
+        raise ValueError(f"asked for a 3, and the classifier reads a {seen}\n{drawing}")
+    return f"a 3, in {seconds:.2f} s\n{drawing}"
+
+
+def examine() -> bool:
+    """Print the findings. True if all is well."""
+    restore = "run `git restore diffusion_lib/assets`, or download the course again"
+    examinations = [
+        ("python", lambda: f"{platform.python_version()} on {platform.platform()}", ""),
+        *((name, partial(package, name), REINSTALL) for name in PACKAGES),
+        ("device", device, "mend what is above, then unset DIFFUSION_DEVICE or set it to cpu"),
+        ("threads", threads, REINSTALL),
+        ("files", shipped_files, restore),
+        ("digit", digit, "mend what is above; if that is all well, set DIFFUSION_DEVICE=cpu"),
+    ]
+    problems = 0
+    for name, examination, remedy in examinations:
+        try:
+            print(f"ok    {name:12} {examination()}")
+        except Exception as error:
+            print(f"FAIL  {name:12} {error}\n      {'to mend':12} {remedy}")
+            problems += 1
+    print(f"{problems} to mend." if problems else "All is well.")
+    return not problems

@@ -1,0 +1,145 @@
+"""A trained model, and the one file that holds it. The format is in docs/library.md."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from diffusion_lib.denoisers import Denoiser, Network, clipped, network_denoiser
+from diffusion_lib.guidance import guided_network
+from diffusion_lib.mlp import MLP
+from diffusion_lib.models.devices import pick_device
+from diffusion_lib.models.files import ASSETS, RESTORE, read_tensors, write_tensors
+from diffusion_lib.models.settings import Label, Settings, label_indices, require_number
+from diffusion_lib.schedules import Schedule
+from diffusion_lib.targets import TARGETS, Target
+from diffusion_lib.unet import UNet
+
+MATCHED = ("eps-linear", "x0-linear", "v-linear", "eps-cosine", "x0-cosine", "v-cosine")
+SHIPPED = ("mnist", *MATCHED)
+NETWORKS: dict[str, type[UNet] | type[MLP]] = {"UNet": UNet, "MLP": MLP}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A network, and all that is needed to read its answers and to train it again."""
+
+    network: UNet | MLP
+    schedule: Schedule
+    target: Target
+    shape: tuple[int, ...]  # of one sample
+    data_range: tuple[float, float] | None = None
+    classes: tuple[str, ...] = ()
+    label_dropout: float = 0.0
+    defaults: Settings = field(default_factory=Settings)
+    training: dict[str, Any] = field(default_factory=dict)  # recipe, seed, hardware, seconds
+
+    def __post_init__(self) -> None:
+        if self.target.name == "eps" and self.schedule.alpha_bars[-1] == 0:
+            raise ValueError("ε says nothing about x0 at zero terminal SNR: predict v or x0")
+
+    def __repr__(self) -> str:
+        size = sum(weight.numel() for weight in self.network.parameters())
+        return (
+            f"<{type(self.network).__name__} with {size:,} parameters, predicting "
+            f"{self.target.name} on the {self.schedule.name} schedule>"
+        )
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.network.parameters()).device
+
+    @property
+    def null(self) -> int:
+        """The label that means "no label"."""
+        return len(self.classes)
+
+    def predict(self, x: Tensor, t: Tensor, labels: Tensor) -> Tensor:
+        """The network's answer, on the device that x came from."""
+        return self.network(*(part.to(self.device) for part in (x, t, labels))).to(x.device)
+
+    def denoiser(
+        self,
+        labels: Label | Sequence[Label] | Tensor | None = None,
+        guidance: float = 1.0,
+        clip: bool = True,
+    ) -> Denoiser:
+        """The network as a denoiser: told the labels, guided, and clipped to the data's range."""
+        require_number("guidance", guidance, -100, 100)
+        if labels is None and guidance not in (0, 1):
+            raise ValueError("guidance pushes towards a label, and none was given")
+        if self.classes and not self.label_dropout and (labels is None or guidance != 1):
+            raise ValueError(
+                "this model was trained without label dropout, so it never saw the null label: "
+                "give labels, and leave guidance at 1"
+            )
+        indices = None if labels is None else label_indices(labels, self.classes)
+        network: Network = self.predict
+        if guidance not in (0, 1):
+            network = guided_network(network, self.null, guidance)
+        told = torch.tensor(self.null) if indices is None or guidance == 0 else indices
+        denoiser = network_denoiser(network, self.target, told)
+        return clipped(denoiser, *self.data_range) if clip and self.data_range else denoiser
+
+
+def shipped_path(name: str) -> Path:
+    return ASSETS / "weights" / f"{name}.safetensors"
+
+
+def save(model: Model, path: str | Path, dtype: torch.dtype = torch.float32) -> None:
+    """Write the model to one safetensors file, replacing any that is there."""
+    tensors = {f"network.{k}": v.to(dtype) for k, v in model.network.state_dict().items()}
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise ValueError(f"the weights hold NaN or infinite numbers, so {path} was not written")
+    facts = {
+        "network": {"class": type(model.network).__name__, **model.network.config},
+        "schedule": model.schedule.name,
+        "target": model.target.name,
+        "shape": model.shape,
+        "data_range": model.data_range,
+        "classes": model.classes,
+        "label_dropout": model.label_dropout,
+        "defaults": dataclasses.asdict(model.defaults),
+        "training": model.training,
+    }
+    tensors["schedule.betas"] = model.schedule.betas
+    write_tensors(Path(path).expanduser(), "checkpoint", tensors, facts)
+
+
+def load(name: str | Path = "mnist", device: str | torch.device | None = None) -> Model:
+    """A shipped model by name, or a checkpoint by path."""
+    path = shipped_path(str(name)) if name in SHIPPED else Path(name).expanduser()
+    if name not in SHIPPED and not path.is_file():
+        raise ValueError(
+            f"no model or file {str(name)!r}; the shipped models: {', '.join(SHIPPED)}"
+        )
+    tensors, facts = read_tensors(path, "checkpoint")
+    try:
+        model = assemble(tensors, facts)
+    except (KeyError, TypeError, RuntimeError):
+        remedy = RESTORE if name in SHIPPED else "copy it again, or train a new one"
+        raise ValueError(f"{path} does not hold the model that it describes: {remedy}") from None
+    model.network.to(pick_device(device)).eval().requires_grad_(False)
+    return model
+
+
+def assemble(tensors: dict[str, Tensor], facts: dict[str, Any]) -> Model:
+    with torch.random.fork_rng(devices=[]):  # loading must not move the user's random stream
+        network = NETWORKS[facts["network"].pop("class")](**facts["network"])
+    schedule = Schedule(facts["schedule"], tensors.pop("schedule.betas"))
+    network.load_state_dict({k.removeprefix("network."): v for k, v in tensors.items()})
+    return Model(
+        network,
+        schedule,
+        TARGETS[facts["target"]],
+        tuple(facts["shape"]),
+        facts["data_range"] and tuple(facts["data_range"]),
+        tuple(facts["classes"]),
+        facts["label_dropout"],
+        Settings(**facts["defaults"]),
+        facts["training"],
+    )

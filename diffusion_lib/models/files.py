@@ -1,0 +1,73 @@
+"""Reading and writing files without losing anything."""
+
+import json
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+from torch import Tensor
+
+ASSETS = Path(__file__).parents[1] / "assets"
+RESTORE = "restore it with `git restore diffusion_lib/assets`, or download the course again"
+FORMAT = 1
+HEADER = "diffusion-course"
+
+
+def check_writable(path: Path) -> None:
+    """Find out now, not after an hour's work, that a file cannot be written."""
+    if path.is_dir():
+        raise ValueError(f"cannot write {path}: it is a folder")
+    try:
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise ValueError(f"cannot write {path}: {path.parent}: {error.strerror}") from None
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Whatever happens, the path holds either its old content or all of the new."""
+    draft = path.with_name(f".{path.name}.tmp")
+    try:
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise ValueError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        if os.path.lexists(draft):
+            draft.unlink()
+
+
+def write_tensors(path: Path, kind: str, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
+    """One safetensors file, with the facts as JSON in its metadata."""
+    header = json.dumps({"format": FORMAT, "kind": kind, **facts})
+    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    write_atomically(path, safetensors.torch.save(tensors, {HEADER: header}))
+
+
+def read_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """What `write_tensors` wrote, or one line on why this file is not that."""
+    remedy = RESTORE if ASSETS in path.parents else "copy it again, or train a new one"
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            facts = json.loads((file.metadata() or {}).get(HEADER, "{}"))
+            if isinstance(facts.get("format"), int) and facts["format"] > FORMAT:
+                raise ValueError(
+                    f"{path} has format {facts['format']}, and this release reads {FORMAT}: "
+                    "update the course"
+                )
+            if facts.get("kind") != kind:
+                raise ValueError(f"{path} is a safetensors file, but not a {kind} of this course")
+            # Cloned, so that no tensor keeps the file mapped while it is replaced.
+            tensors = {name: file.get_tensor(name).clone() for name in file.offset_keys()}
+    except (safetensors.SafetensorError, json.JSONDecodeError):
+        raise ValueError(f"{path} is cut short, or is not a safetensors file: {remedy}") from None
+    except OSError:
+        raise ValueError(f"{path} is missing or unreadable: {remedy}") from None
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise ValueError(f"{path} holds NaN or infinite numbers: {remedy}")
+    return tensors, facts

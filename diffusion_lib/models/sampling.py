@@ -1,0 +1,100 @@
+"""`sample`: a model's denoiser and a step in the sampling loop, a batch at a time."""
+
+import math
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from diffusion_lib.models.checkpoints import Model
+from diffusion_lib.models.settings import (
+    MAX_SEED,
+    TEXTBOOK_STEPS,
+    Label,
+    Settings,
+    choose,
+    label_indices,
+    require_number,
+    require_whole,
+)
+from diffusion_lib.samplers import noise_source, trajectory
+
+MAX_VALUES = 78_400_000  # in one request: 100,000 digits, or 314 MB
+BATCH_VALUES = 78_400  # in one batch: 100 digits. Part of what a seed means, so keep it fixed.
+
+
+def settings_for(
+    model: Model, sampler: str | None, steps: int | None, eta: float | None, guidance: float | None
+) -> Settings:
+    """The checkpoint's best settings, or a named sampler's textbook ones, then the options."""
+    T, settings = model.schedule.T, model.defaults
+    if sampler is not None:
+        settings = Settings(sampler, choose("sampler", sampler, TEXTBOOK_STEPS) or T)
+    settings = replace(settings, steps=min(settings.steps, T))
+    if steps is not None:
+        require_whole("steps", steps, 1, T)
+        settings = replace(settings, steps=int(steps))
+    if eta is not None:
+        require_number("eta", eta, 0, 1)
+        if settings.sampler != "ddim":
+            raise ValueError(f"eta belongs to the ddim sampler, not to {settings.sampler}")
+        settings = replace(settings, eta=float(eta))
+    return settings if guidance is None else replace(settings, guidance=guidance)
+
+
+def sample(
+    model: Model,
+    labels: Label | Sequence[Label] | Tensor | None = None,
+    *,
+    n: int | None = None,
+    sampler: str | None = None,
+    steps: int | None = None,
+    eta: float | None = None,
+    guidance: float | None = None,
+    seed: int | None = None,
+    progress: Callable[[float], object] | None = None,
+) -> Tensor:
+    """One sample for each label, or n of one label or of none: float32, on the CPU.
+
+    With no options, the checkpoint's best settings are used; naming a sampler gives its textbook
+    ones. `progress` is called after each step with the fraction done.
+    """
+    if not isinstance(model, Model):
+        raise ValueError(f"sample needs a model, such as load('mnist'), not {model!r}")
+    if labels is None and n is None:
+        raise ValueError("say what to draw: labels such as [3, 1, 4], or n=8 for any")
+    if labels is None and guidance is None:
+        guidance = 1.0
+    settings = settings_for(model, sampler, steps, eta, guidance)
+    seed = secrets.randbelow(MAX_SEED) if seed is None else seed
+    require_whole("seed", seed, 0, MAX_SEED)
+
+    values = math.prod(model.shape)
+    indices = None if labels is None else label_indices(labels, model.classes)
+    count = len(indices) if n is None and indices is not None else n or 0
+    require_whole("the number of samples", count, 1, MAX_VALUES // values)
+    if indices is not None:
+        if len(indices) not in (1, count):
+            raise ValueError(f"{len(indices)} labels do not make n={n} samples: leave n out")
+        indices = indices.expand(count)
+
+    samples = torch.empty(count, *model.shape, dtype=torch.float32)
+    levels, size = model.schedule.levels(settings.steps), max(1, BATCH_VALUES // values)
+
+    def run(stream: int, batch: Tensor) -> Iterator[Tensor]:
+        told = None if indices is None else indices[stream * size :][:size]
+        denoiser = model.denoiser(told, settings.guidance)
+        draw_noise = noise_source(batch.shape, seed, model.device, stream)
+        return (s.x for s in trajectory(denoiser, settings.step, draw_noise(), levels, draw_noise))
+
+    for stream, batch in enumerate(samples.split(size)):
+        for done, x in enumerate(run(stream, batch), 1):
+            if progress:
+                progress((stream * size + len(batch) * done / len(levels)) / count)
+            if done == len(levels):
+                batch.copy_(x)
+        if not batch.isfinite().all():
+            raise ValueError("the network answered NaN or infinity: its weights are broken")
+    return samples

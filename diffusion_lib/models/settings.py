@@ -1,0 +1,65 @@
+"""What a caller may ask of a model, checked before any work is done."""
+
+import numbers
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from diffusion_lib.samplers import Step, ddim, ddpm
+
+Label = int | str
+Choice = TypeVar("Choice")
+
+MAX_SEED = 2**32 - 1
+TEXTBOOK_STEPS = {"ddpm": None, "ddim": 50}  # None: every timestep
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to sample."""
+
+    sampler: str = "ddim"
+    steps: int = 50
+    eta: float = 0.0
+    guidance: float = 1.0
+
+    @property
+    def step(self) -> Step:
+        return ddpm() if self.sampler == "ddpm" else ddim(self.eta)
+
+
+def choose(what: str, name: str, choices: Mapping[str, Choice]) -> Choice:
+    if not isinstance(name, str) or name not in choices:
+        raise ValueError(f"no {what} {name!r}; choose from {', '.join(choices)}")
+    return choices[name]
+
+
+def require_number(name: str, value: float, low: float, high: float) -> None:
+    if not isinstance(value, numbers.Real) or not low <= float(value) <= high:
+        raise ValueError(f"{name} must be a number from {low} to {high}, not {value!r}")
+
+
+def require_whole(name: str, value: int, low: int, high: int) -> None:
+    if not isinstance(value, numbers.Integral) or not low <= int(value) <= high:
+        raise ValueError(f"{name} must be a whole number from {low} to {high:,}, not {value!r}")
+
+
+def label_indices(labels: Label | Sequence[Label] | Tensor, classes: Sequence[str]) -> Tensor:
+    """Class numbers (N,) for one label or several, each a number or a class's name."""
+    if not classes:
+        raise ValueError("this model was trained without labels: ask for n samples instead")
+    known: dict[Label, int] = {name: index for index, name in enumerate(classes)}
+    known |= {index: index for index in range(len(classes))}
+    given = labels.cpu() if isinstance(labels, Tensor) else labels
+    listed = np.atleast_1d(np.asarray(given, dtype=object)).tolist()
+    indices = []
+    for label in listed:
+        label = label.item() if isinstance(label, Tensor) else label
+        if not isinstance(label, numbers.Integral | str) or label not in known:
+            raise ValueError(f"no label {label!r}; choose from {', '.join(classes)}")
+        indices.append(known[label])  # type: ignore[index]
+    return torch.tensor(indices, dtype=torch.long)

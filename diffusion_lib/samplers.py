@@ -1,0 +1,108 @@
+"""The sampling loop, and the steps that plug into it."""
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from diffusion_lib.denoisers import Denoiser
+from diffusion_lib.schedules import Level
+from diffusion_lib.targets import Estimate
+
+
+class State(NamedTuple):
+    """Where the sampler is, and what the denoiser makes of it."""
+
+    x: Tensor
+    level: Level
+    estimate: Estimate
+
+
+DrawNoise = Callable[[], Tensor]
+Step = Callable[[State, Level, State | None, DrawNoise], Tensor]  # now, to, previous, draw_noise
+
+
+@torch.no_grad()
+def trajectory(
+    denoiser: Denoiser, step: Step, x: Tensor, levels: Sequence[Level], draw_noise: DrawNoise
+) -> Iterator[State]:
+    """The sampling loop: carry x from the first level to the last, and yield every state."""
+    previous, now = None, look(denoiser, x, levels[0])
+    yield now
+    for to in levels[1:]:
+        x = step(now, to, previous, draw_noise)
+        previous, now = now, look(denoiser, x, to)
+        yield now
+
+
+def look(denoiser: Denoiser, x: Tensor, level: Level) -> State:
+    """Ask the denoiser about x. Clean data is its own estimate."""
+    estimate = denoiser(x, level) if level.noise > 0 else Estimate(x, torch.zeros_like(x))
+    return State(x, level, estimate)
+
+
+def final(states: Iterable[State]) -> Tensor:
+    """Run a trajectory to its end, and keep only the last x."""
+    return deque(states, maxlen=1)[0].x
+
+
+def ddpm(variance: str = "posterior") -> Step:
+    """Draw from q(x_to | x_now, x0), with the estimate for x0 (Ho et al. 2020, eq. 6–7).
+
+    The step's variance is β̃ ("posterior") or β ("beta").
+    """
+    if variance not in ("posterior", "beta"):
+        raise ValueError(f"variance must be 'posterior' or 'beta', not {variance!r}")
+
+    def step(now: State, to: Level, previous: State | None, draw_noise: DrawNoise) -> Tensor:
+        if to.noise == 0:
+            return now.estimate.x0
+        if to.noise > now.level.noise:
+            raise ValueError("DDPM only removes noise: invert with DDIM at η = 0")
+        alpha = now.level.alpha_bar / to.alpha_bar  # of the whole stride
+        beta = 1 - alpha
+        x0_weight = to.signal * beta / now.level.noise**2
+        x_weight = alpha.sqrt() * to.noise**2 / now.level.noise**2
+        beta_tilde = beta * to.noise**2 / now.level.noise**2
+        sigma = (beta_tilde if variance == "posterior" else beta).sqrt()
+        return x0_weight * now.estimate.x0 + x_weight * now.x + sigma * draw_noise()
+
+    return step
+
+
+def ddim(eta: float = 0.0) -> Step:
+    """Mix the estimates again at the new level (Song et al. 2021, eq. 12 and 16).
+
+    η = 0 keeps the estimated noise. η = 1 replaces as much of it as DDPM does.
+    """
+    if not 0 <= eta <= 1:
+        raise ValueError(f"eta must be from 0 to 1, not {eta}")
+
+    def step(now: State, to: Level, previous: State | None, draw_noise: DrawNoise) -> Tensor:
+        x0, eps = now.estimate
+        if eta > 0:
+            if to.snr < now.level.snr:
+                raise ValueError("only η = 0 can run towards more noise")
+            ratio = now.level.snr / to.snr
+            kept, fresh = 1 - eta**2 + eta**2 * ratio, eta**2 * (1 - ratio)  # they add up to 1
+            eps = kept.sqrt() * eps + fresh.sqrt() * draw_noise()
+        return to.signal * x0 + to.noise * eps
+
+    return step
+
+
+def noise_source(
+    shape: Sequence[int], seed: int, device: torch.device | str = "cpu", stream: int = 0
+) -> DrawNoise:
+    """Fresh N(0, 1) noise at each call. Row i is the same at any batch size, on any device."""
+    draws = itertools.count()
+
+    def draw_noise() -> Tensor:
+        generator = np.random.default_rng([next(draws), stream, seed])
+        return torch.from_numpy(generator.standard_normal(tuple(shape), np.float32)).to(device)
+
+    return draw_noise

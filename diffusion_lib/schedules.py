@@ -1,0 +1,117 @@
+"""Schedules: how much signal is left at time t.
+
+Time counts from 0 (barely noised) to T − 1 (almost pure noise).
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Level(NamedTuple):
+    """One amount of noise, or a batch of them: x_t = signal·x0 + noise·ε."""
+
+    t: Tensor
+    signal: Tensor  # √ᾱ
+    noise: Tensor  # √(1 − ᾱ)
+
+    @property
+    def alpha_bar(self) -> Tensor:
+        return self.signal**2
+
+    @property
+    def snr(self) -> Tensor:
+        """The signal-to-noise ratio, ᾱ / (1 − ᾱ)."""
+        return (self.signal / self.noise) ** 2
+
+
+def level_at(alpha_bar: float | Tensor, t: float | Tensor = 0) -> Level:
+    """The level with this ᾱ. Float64 until the roots are taken, since 1 − ᾱ can be tiny."""
+    alpha_bar = torch.as_tensor(alpha_bar, dtype=torch.float64)
+    signal, noise = alpha_bar.sqrt(), (1 - alpha_bar).sqrt()
+    return Level(torch.as_tensor(t).float(), signal.float(), noise.float())
+
+
+CLEAN = level_at(1.0, t=-1)  # the data itself, one step before t = 0
+
+
+def add_noise(x0: Tensor, eps: Tensor, level: Level) -> Tensor:
+    """Jump from clean data to any level (Ho et al. 2020, eq. 4)."""
+    return level.signal * x0 + level.noise * eps
+
+
+@dataclass(frozen=True, eq=False)
+class Schedule:
+    """The variance β_t that each of T steps adds, and what follows from it."""
+
+    name: str
+    betas: Tensor  # (T,), float64
+
+    @property
+    def T(self) -> int:
+        return len(self.betas)
+
+    @cached_property
+    def alpha_bars(self) -> Tensor:
+        return (1 - self.betas.double()).cumprod(0)
+
+    def level(self, t: int | Tensor) -> Level:
+        """The level at a timestep, or at each of a tensor of timesteps."""
+        t = torch.as_tensor(t)
+        if t.is_floating_point() or t.min() < 0 or t.max() >= self.T:
+            raise ValueError(f"t must be a whole number from 0 to {self.T - 1}")
+        return level_at(self.alpha_bars[t], t)
+
+    def levels(self, steps: int) -> list[Level]:
+        """A way down in `steps` even strides, from the noisiest level to CLEAN."""
+        if not 1 <= steps <= self.T:
+            raise ValueError(f"steps must be from 1 to {self.T}, not {steps}")
+        timesteps = [round(self.T * i / steps) - 1 for i in range(steps, 0, -1)]
+        return [self.level(t) for t in timesteps] + [CLEAN]
+
+    def inversion_levels(self, steps: int) -> list[Level]:
+        """The same way, upwards. It starts at t = 0, because ε is undefined at CLEAN."""
+        return [self.level(0)] + [level for level in self.levels(steps)[::-1] if level.t > 0]
+
+
+def from_alpha_bars(name: str, alpha_bars: Tensor, max_beta: float = 0.999) -> Schedule:
+    """The schedule that follows a falling curve ᾱ_0 … ᾱ_{T−1}, with β capped."""
+    alpha_bars = alpha_bars.double()
+    before = torch.cat([torch.ones(1), alpha_bars[:-1]])
+    betas = 1 - alpha_bars / before
+    if not ((betas > 0) & (betas <= 1)).all():
+        raise ValueError("ᾱ must start below 1, fall at every step and never be negative")
+    return Schedule(name, betas.clamp(max=max_beta))
+
+
+def linear(T: int = 1000) -> Schedule:
+    """β from 1e-4 to 0.02 (Ho et al. 2020), rescaled so that any T adds as much noise."""
+    if T <= 20:
+        raise ValueError(f"a linear schedule needs T > 20: with T = {T}, β would reach 1")
+    return Schedule("linear", torch.linspace(1e-4, 0.02, T, dtype=torch.float64) * (1000 / T))
+
+
+def cosine(T: int = 1000, s: float = 0.008) -> Schedule:
+    """ᾱ falls like cos², from 1 to 0 (Nichol & Dhariwal 2021, eq. 17)."""
+    if T < 5:
+        raise ValueError(f"a cosine schedule needs T ≥ 5: with T = {T}, signal would remain")
+    u = torch.linspace(0, 1, T + 1, dtype=torch.float64)
+    f = torch.cos((u + s) / (1 + s) * math.pi / 2) ** 2
+    return from_alpha_bars("cosine", f[1:] / f[0])
+
+
+def zero_terminal_snr(schedule: Schedule) -> Schedule:
+    """Shift and stretch √ᾱ to end at exactly 0, keeping its start (Lin et al. 2024)."""
+    signal = schedule.alpha_bars.sqrt()
+    first, last = signal[0], signal[-1]
+    signal = (signal - last) * first / (first - last)
+    return from_alpha_bars(f"{schedule.name}-zero-snr", signal**2, max_beta=1.0)
+
+
+SCHEDULES = {
+    schedule.name: schedule for schedule in (linear(), cosine(), zero_terminal_snr(linear()))
+}

@@ -1,0 +1,130 @@
+"""The training loop, with the batches, loss and average of weights that go with it."""
+
+import copy
+import math
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from diffusion_lib.denoisers import Network
+from diffusion_lib.guidance import drop_labels
+from diffusion_lib.schedules import Level, Schedule, add_noise
+from diffusion_lib.targets import Target
+
+
+class Batch(NamedTuple):
+    """Everything that is random in one training step."""
+
+    x0: Tensor  # (B, …)
+    labels: Tensor  # (B,)
+    eps: Tensor  # like x0
+    level: Level  # one for each sample, shaped (B, 1, …) to multiply x0
+
+
+Loss = Callable[[Network, Batch], Tensor]
+
+
+def fit(
+    network: nn.Module,
+    loss: Loss,
+    batches: Callable[[int], Batch],
+    optimizer: torch.optim.Optimizer,
+    learning_rate: Callable[[int], float],
+    steps: Iterable[int],
+) -> Iterator[Tensor]:
+    """The training loop. It yields each loss; the caller plots, saves and stops."""
+    for step in steps:
+        for group in optimizer.param_groups:
+            group["lr"] = learning_rate(step)
+        value = loss(network, batches(step))
+        optimizer.zero_grad()
+        value.backward()
+        optimizer.step()
+        yield value.detach()
+
+
+def denoising_loss(target: Target) -> Loss:
+    """Noise the batch, predict the target, take the mean squared error."""
+
+    def loss(network: Network, batch: Batch) -> Tensor:
+        x0, labels, eps, level = batch
+        x_t = add_noise(x0, eps, level)
+        prediction = network(x_t, level.t.flatten(), labels)
+        return (prediction - target.truth(x0, eps, level)).square().mean()
+
+    return loss
+
+
+def noisy_batches(
+    data: Tensor,
+    schedule: Schedule,
+    size: int,
+    seed: int = 0,
+    labels: Tensor | None = None,
+    label_dropout: float = 0.0,
+    t_weights: Tensor | None = None,
+) -> Callable[[int], Batch]:
+    """Batch number `step`, which depends on nothing but the seed and that number.
+
+    The null label is the one after the last class; without labels, every sample has label 0.
+    Every t is equally likely, unless `t_weights` says otherwise.
+    """
+    null = 0 if labels is None else int(labels.max()) + 1
+    all_labels = torch.zeros(len(data), dtype=torch.long) if labels is None else labels
+    t_weights = torch.ones(schedule.T) if t_weights is None else t_weights
+    t_cdf = t_weights.cumsum(0) / t_weights.sum()
+    steps_per_epoch = math.ceil(len(data) / size)
+
+    @lru_cache(maxsize=1)
+    def order(epoch: int) -> tuple[Tensor, ...]:
+        return torch.randperm(len(data), generator=seeded(seed, 0, epoch)).split(size)
+
+    def batch(step: int) -> Batch:
+        chosen = order(step // steps_per_epoch)[step % steps_per_epoch]
+        x0, n, generator = data[chosen], len(chosen), seeded(seed, 1, step)
+        # One t from each nth of the distribution, which steadies the gradient.
+        u = (torch.arange(n) + torch.rand(n, generator=generator)) / n
+        t = torch.searchsorted(t_cdf[:-1], u)
+        level = schedule.level(t.view(n, *[1] * (x0.ndim - 1)))
+        eps = torch.randn(x0.shape, generator=generator)
+        c = drop_labels(all_labels[chosen], label_dropout, null, generator)
+        to = x0.device
+        return Batch(x0, c.to(to), eps.to(to), Level(*(part.to(to) for part in level)))
+
+    return batch
+
+
+def seeded(*key: int) -> torch.Generator:
+    """An independent random stream for each key."""
+    return torch.Generator().manual_seed(int(np.random.SeedSequence(key).generate_state(1)[0]))
+
+
+def linear_decay(peak: float, steps: int, warmup: float = 0.02) -> Callable[[int], float]:
+    """A learning rate that climbs briefly, then falls in a straight line to zero."""
+    return lambda step: peak * min((step + 1) / (warmup * steps), 1 - step / steps)
+
+
+def cosine_decay(peak: float, steps: int) -> Callable[[int], float]:
+    """A learning rate that falls to zero along half a cosine wave."""
+    return lambda step: peak * (1 + math.cos(math.pi * step / steps)) / 2
+
+
+class EMA:
+    """A moving average of a network's weights, kept in a copy of it."""
+
+    def __init__(self, network: nn.Module, decay: float) -> None:
+        self.network = copy.deepcopy(network).requires_grad_(False).eval()
+        self.decay = decay
+        self.updates = 0
+
+    @torch.no_grad()
+    def update(self, network: nn.Module) -> None:
+        self.updates += 1
+        # As in Adam's bias correction, the first update replaces the random initial weights.
+        share = (1 - self.decay) / (1 - self.decay**self.updates)
+        for average, weight in zip(self.network.parameters(), network.parameters(), strict=True):
+            average.lerp_(weight, share)
