@@ -1,0 +1,21 @@
+"""With no arguments, rerun the recorded sweeps, the notebooks and the figures."""
+
+import argparse
+
+from authoring import figures, notebooks, sweeps
+from diffusion_lib.course.integrity import write_manifest
+from diffusion_lib.models.quality import train_classifier
+
+PARTS = {"sweeps": sweeps.rebuild, "notebooks": notebooks.rebuild, "figures": figures.rebuild}
+
+parser = argparse.ArgumentParser(prog="python -m authoring", description=__doc__)
+parser.add_argument("part", nargs="?", choices=[*PARTS, "classifier"], help="only this part")
+parser.add_argument("names", nargs="*", help="only those whose names start like this")
+args = parser.parse_args()
+
+if args.part == "classifier":
+    train_classifier()
+else:
+    for part in [args.part] if args.part else PARTS:
+        PARTS[part](tuple(args.names) or ("",))
+write_manifest()

@@ -1,0 +1,6 @@
+"""What makes the library a course: exercise checks, recorded results and the working copy."""
+
+from diffusion_lib.course.checks import check
+from diffusion_lib.course.results import recorded
+
+__all__ = ["check", "recorded"]

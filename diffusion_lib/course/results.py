@@ -1,0 +1,28 @@
+"""Sweeps that are too slow to run in a lesson. `python -m authoring sweeps` records them."""
+
+import json
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from diffusion_lib.models.files import ASSETS
+from diffusion_lib.models.settings import choose
+
+RESULTS = ASSETS / "results"
+
+
+class Sweep(NamedTuple):
+    """Quality figures, each of shape (settings, sampling seeds)."""
+
+    settings: list[float] | list[str]
+    accuracy: Tensor
+    distance: Tensor
+    diversity: Tensor
+
+
+def recorded(name: str) -> Sweep:
+    """A recorded sweep. "real" holds the same figures for real digits."""
+    path = choose("sweep", name, {path.stem: path for path in sorted(RESULTS.glob("*.json"))})
+    saved = json.loads(path.read_text(encoding="utf-8"))
+    return Sweep(saved["settings"], *(torch.tensor(saved[figure]) for figure in Sweep._fields[1:]))

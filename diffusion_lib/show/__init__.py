@@ -1,0 +1,28 @@
+"""Plots, scrubbers and explorers for the notebooks."""
+
+from diffusion_lib.show.explorer import explore, record
+from diffusion_lib.show.panels import arrows, bars, cloud, curves, histogram, paths, rotation
+from diffusion_lib.show.pictures import digits, figure
+from diffusion_lib.show.scrubber import film, replay, scrubber, strip
+from diffusion_lib.show.text import scores, source, table
+
+__all__ = [
+    "arrows",
+    "bars",
+    "cloud",
+    "curves",
+    "digits",
+    "explore",
+    "figure",
+    "film",
+    "histogram",
+    "paths",
+    "record",
+    "replay",
+    "rotation",
+    "scores",
+    "scrubber",
+    "source",
+    "strip",
+    "table",
+]

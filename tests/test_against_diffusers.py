@@ -1,0 +1,82 @@
+"""Whole runs against diffusers, with the settings under which its schedulers are right."""
+
+import pytest
+import torch
+from diffusers import DDIMScheduler, DDPMScheduler
+from torch.testing import assert_close
+
+from diffusion_lib.denoisers import clipped, exact_denoiser
+from diffusion_lib.samplers import ddim, ddpm, final, trajectory
+from diffusion_lib.schedules import SCHEDULES
+from diffusion_lib.targets import TARGETS
+
+THEIR_TARGET = {"eps": "epsilon", "x0": "sample", "v": "v_prediction"}
+THEIR_SCHEDULE = {
+    "linear": {"beta_schedule": "linear"},
+    "cosine": {"beta_schedule": "squaredcos_cap_v2"},
+    "linear-zero-snr": {"beta_schedule": "linear", "rescale_betas_zero_snr": True},
+}
+PAIRS = [("eps", "linear"), ("x0", "linear"), ("v", "linear"), ("x0", "cosine"), ("v", "cosine")]
+EXACT = exact_denoiser(torch.full((1, 1, 4, 4), 0.3), std=0.7)  # some of it lies beyond ±1
+
+
+def both_ways(kind, step, target, schedule, steps, clip, settings=(), **options):
+    scheduler = kind(
+        prediction_type=THEIR_TARGET[target],
+        timestep_spacing="trailing",
+        clip_sample=clip,
+        **THEIR_SCHEDULE[schedule],
+        **dict(settings),
+    )
+    scheduler.set_timesteps(steps)
+    target, schedule = TARGETS[target], SCHEDULES[schedule]
+    start = theirs = torch.randn(3, 1, 4, 4)
+    generator = torch.Generator().manual_seed(1)
+    for t in scheduler.timesteps:
+        level = schedule.level(int(t))
+        output = target.truth(*EXACT(theirs, level), level)
+        theirs = scheduler.step(output, t, theirs, generator=generator, **options).prev_sample
+
+    def denoiser(x, level):
+        return target.estimate(target.truth(*EXACT(x, level), level), x, level)
+
+    generator.manual_seed(1)
+    states = trajectory(
+        clipped(denoiser) if clip else denoiser,
+        step,
+        start,
+        schedule.levels(steps),
+        lambda: torch.randn(start.shape, generator=generator),
+    )
+    return final(states), theirs
+
+
+@pytest.mark.parametrize("clip", [False, True])
+@pytest.mark.parametrize(("steps", "eta"), [(20, 0.0), (50, 0.0), (50, 0.5), (20, 1.0)])
+@pytest.mark.parametrize(("target", "schedule"), PAIRS)
+def test_ddim(target, schedule, steps, eta, clip):
+    options = {"eta": eta, "use_clipped_model_output": clip}
+    ours, theirs = both_ways(DDIMScheduler, ddim(eta), target, schedule, steps, clip, **options)
+    assert_close(ours, theirs, atol=1e-4, rtol=0)
+
+
+def test_ddim_at_zero_terminal_snr():
+    assert_close(
+        *both_ways(DDIMScheduler, ddim(), "v", "linear-zero-snr", 50, False), atol=1e-4, rtol=0
+    )
+
+
+@pytest.mark.parametrize(
+    ("variance", "their_name", "steps", "tolerance"),
+    [
+        ("posterior", "fixed_small", 13, 1e-4),
+        ("posterior", "fixed_small", 50, 1e-4),
+        ("posterior", "fixed_small", 1000, 1e-3),
+        ("beta", "fixed_large", 1000, 1e-3),
+    ],
+)
+@pytest.mark.parametrize(("target", "schedule"), PAIRS)
+def test_ddpm(target, schedule, variance, their_name, steps, tolerance):
+    settings = {"variance_type": their_name}
+    ours, theirs = both_ways(DDPMScheduler, ddpm(variance), target, schedule, steps, True, settings)
+    assert_close(ours, theirs, atol=tolerance, rtol=0)

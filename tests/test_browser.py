@@ -1,0 +1,43 @@
+import os
+import re
+
+import pytest
+from jupyterlab_driver import CHROMIUM, jupyterlab, run_all
+from playwright.sync_api import expect
+
+
+@pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="no Chromium")
+def test_a_learner_generates_a_digit_and_scrubs(tmp_path):
+    assert CHROMIUM, "CI must install Chromium"
+    expect.set_options(timeout=60_000)
+    with jupyterlab(tmp_path) as page:
+        scrubber = page.locator(".dl-scrubber").first
+        slider, picture = scrubber.locator("input"), scrubber.locator("img").first
+
+        def scrub():
+            finished, height = picture.screenshot(), scrubber.bounding_box()["height"]
+            slider.press("Home")
+            expect(scrubber.locator("output")).to_contain_text("t = 999")
+            slider.press("ArrowRight")  # JupyterLab must not swallow the key
+            expect(slider).to_have_value("1")
+            assert picture.screenshot() != finished and scrubber.bounding_box()["height"] == height
+            scrubber.get_by_role("button", name="Play").click()
+            expect(scrubber.locator("output")).to_have_text("finished")
+            assert picture.screenshot() == finished
+            return finished
+
+        before = scrub()  # a working copy is trusted, so this works before anything has run
+        run_all(page)
+        page.evaluate("jupyterapp.shell.currentWidget.content.scrollToItem(3)")
+        page.get_by_role("button", name="Generate").click()
+        expect(page.get_by_text("seed 1,")).to_be_visible()
+        assert scrub() != before
+        page.get_by_role("combobox", name="digit").select_option("7")
+        expect(picture).to_have_attribute("alt", re.compile("handwritten 7"))
+
+        page.evaluate("jupyterapp.commands.execute('docmanager:save')")
+        page.reload()
+        expect(page.get_by_role("heading", name="Start here")).to_be_visible()
+    saved = (tmp_path / "my-course/00_start_here.ipynb").read_text(encoding="utf-8")
+    assert "widget-view" in saved and '"output_type": "error"' not in saved
+    assert not list(tmp_path.glob("my-course/**/*.py"))

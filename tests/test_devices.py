@@ -1,0 +1,78 @@
+import dataclasses
+import os
+import subprocess
+import sys
+
+import joblib
+import pytest
+import torch
+from torch.testing import assert_close
+
+import diffusion_lib as dl
+from diffusion_lib.models.devices import cap_threads, has_bfloat16, pick_device
+from diffusion_lib.samplers import noise_source
+
+GPUS = [
+    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA")),
+    pytest.param("mps", marks=pytest.mark.skipif(not torch.mps.is_available(), reason="no MPS")),
+]
+
+
+@pytest.mark.parametrize(
+    ("gpus", "mps", "best"), [(1, True, "cuda"), (0, True, "mps"), (0, False, "cpu")]
+)
+def test_the_best_device_is_picked_unless_one_is_named(gpus, mps, best, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
+    assert pick_device().type == "cpu"  # from DIFFUSION_DEVICE
+    monkeypatch.delenv("DIFFUSION_DEVICE")
+    assert (pick_device().type, pick_device("cpu").type) == (best, "cpu")
+    with pytest.raises(ValueError, match=f"no device 'cuda:7' here; choose from {best}"):
+        pick_device("cuda:7")
+
+
+@pytest.mark.parametrize(
+    ("feature", "fast"), [("avx2", False), ("avx512_bf16", True), ("amx_bf16", True)]
+)
+def test_bfloat16_only_where_the_hardware_has_it(feature, fast, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {feature: True})
+    assert has_bfloat16(torch.device("cpu")) == fast
+
+
+@pytest.mark.parametrize(("quota", "calls"), [(2, [2]), (128, [])])
+def test_threads_stay_within_the_quota(quota, calls, monkeypatch):
+    seen = []
+    monkeypatch.setattr(joblib, "cpu_count", lambda: quota)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 64)
+    monkeypatch.setattr(torch, "set_num_threads", seen.append)
+    cap_threads()
+    assert seen == calls
+
+
+def test_a_server_needs_no_jupyter_and_omp_num_threads_is_obeyed(tmp_path):
+    program = """
+import sys
+sys.modules.update(dict.fromkeys(["IPython", "ipywidgets", "matplotlib", "nbformat", "diffusers"]))
+import torch, diffusion_lib as dl, diffusion_lib.cli
+from diffusion_lib.models.recipes import Recipe, Settings
+dl.train(Recipe("tiny", (8,), (1,), 2, 2, 1e-3, sampling=Settings(steps=1)), sys.argv[1])
+print(torch.get_num_threads())
+"""
+    environment = {**os.environ, "OMP_NUM_THREADS": "1"}
+    command = [sys.executable, "-c", program, tmp_path / "m"]
+    assert subprocess.check_output(command, env=environment).strip() == b"1"
+
+
+@pytest.mark.parametrize("device", GPUS)
+def test_a_gpu_draws_what_the_cpu_draws(device, model):
+    assert torch.equal(noise_source((2, 3), 0, device)().cpu(), noise_source((2, 3), 0)())
+    options = {"sampler": "ddpm", "steps": 10, "guidance": 2, "seed": 0}
+    images = dl.sample(dl.load("v-cosine", device), [3, 1], **options)
+    assert images.device.type == "cpu"
+    assert_close(images, dl.sample(model, [3, 1], **options), atol=0.1, rtol=0)
+
+
+@pytest.mark.parametrize("device", GPUS)
+def test_what_a_gpu_trains_runs_on_the_cpu(device, tiny, tmp_path):
+    dl.train(dataclasses.replace(tiny, steps=120), tmp_path / "m", device=device)
+    assert dl.sample(dl.load(tmp_path / "m", "cpu"), [1], seed=0)[0, 0, :3].mean() < -0.8

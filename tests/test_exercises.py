@@ -1,0 +1,86 @@
+import math
+import re
+
+import pytest
+import torch
+
+from diffusion_lib.course import check
+from diffusion_lib.course.checks import judge
+from diffusion_lib.course.exercises import EXERCISES
+
+
+@pytest.mark.parametrize("name", EXERCISES)
+def test_each_usual_mistake_gets_its_own_advice(name):
+    for advice, mistake in EXERCISES[name].mistakes.items():
+        assert judge(EXERCISES[name], mistake) == (False, f"✗ {advice}")
+
+
+def stepwise(x0, eps, betas, t):
+    alpha_bar = math.prod(1 - float(beta) for beta in betas[: t + 1])
+    return x0.mul_(math.sqrt(alpha_bar)).add_(eps, alpha=math.sqrt(1 - alpha_bar))
+
+
+def the_papers_step(x_t, x0, a, to, z):
+    eps, beta = (x_t - a**0.5 * x0) / (1 - a) ** 0.5, 1 - a / to
+    mean = (x_t - beta / (1 - a) ** 0.5 * eps) / (1 - beta) ** 0.5
+    return mean if to == 1 else mean + (beta * (1 - to) / (1 - a)) ** 0.5 * z
+
+
+def cosine_in_a_loop(T, s):
+    f = [math.cos((t / T + s) / (1 + s) * math.pi / 2) ** 2 for t in range(T + 1)]
+    return torch.tensor([min(1 - f[t + 1] / f[t], 0.999) for t in range(T)])
+
+
+def with_mse_loss(network, b):
+    x_t = b.level.alpha_bar.sqrt() * b.x0 + (1 - b.level.alpha_bar).sqrt() * b.eps
+    return torch.nn.functional.mse_loss(b.eps, network(x_t, b.level.t[:, 0], b.labels))
+
+
+@pytest.mark.parametrize(
+    ("name", "answer"),
+    [
+        ("scale_pixels", lambda p: (p / 255 - 0.5) / 0.5),
+        ("jump", stepwise),
+        ("noise_loss", with_mse_loss),
+        ("reverse_step", the_papers_step),
+        ("from_v", lambda v, x, s, n: [s * x - n * v, s * v + n * x]),
+        ("cosine_betas", cosine_in_a_loop),
+        ("guide", torch.lerp),
+        ("guide", lambda u, c, w: (1 - w) * u + w * c),
+    ],
+)
+def test_other_correct_answers_pass(name, answer):
+    assert judge(EXERCISES[name], answer).passed
+
+
+@pytest.mark.parametrize(
+    ("answer", "message"),
+    [
+        (lambda u, c, w: None, "Not answered"),
+        (lambda u, c, w: u + oops, "NameError.*\n  at: .*oops"),  # noqa: F821
+        (lambda u, c: u, "TypeError"),
+        (lambda u, c, w: u[0], "shape"),
+        (lambda u, c, w: (u, c), "Return 1"),
+        (lambda u, c, w: u.tolist()[0][0], "not float"),
+        (lambda u, c, w: u / 0, "NaN or infinity"),
+        (lambda u, c, w: u + torch.randn_like(u), "changes between calls"),
+        (lambda u, c, w: u * c, "With unconditional = .*w = 3, you give"),
+    ],
+)
+def test_other_wrong_answers_are_explained(answer, message):
+    verdict = judge(EXERCISES["guide"], answer)
+    assert not verdict.passed and re.search(message, verdict.message)
+
+
+def test_a_loss_must_carry_a_gradient():
+    verdict = judge(EXERCISES["noise_loss"], lambda n, b: with_mse_loss(n, b).detach())
+    assert "No gradient" in verdict.message
+
+
+def test_only_a_right_answer_drives_the_lesson_and_it_cannot_spoil_the_data():
+    x0, betas = torch.ones(2), torch.tensor([0.64])
+    for answer, whose in (stepwise, "your"), (lambda *_: x0 * 0, "the library's"):
+        jump = check("jump", answer)
+        assert jump.whose == whose and (jump.function is answer) == (whose == "your")
+        assert jump(x0, x0, betas, 0).tolist() == pytest.approx([1.4, 1.4])
+        assert x0.tolist() == [1, 1]

@@ -1,0 +1,82 @@
+"""nbval runs each notebook as a learner gets it. Here each is run with its solutions filled in."""
+
+import re
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbformat.v4 import new_code_cell
+
+from authoring import ROOT
+from authoring.notebooks import SOURCES, WIDGET, built_path, execute, read_source
+
+TESTS = Path(__file__).parent
+each_lesson = pytest.mark.parametrize("source", SOURCES, ids=lambda source: source.stem)
+
+
+def built(source):
+    return nbformat.read(built_path(source), as_version=4)
+
+
+def exercises(notebook):
+    """Each exercise's cell, with the solution that is folded beneath it."""
+    for cell, below in zip(notebook.cells, notebook.cells[1:], strict=False):
+        if "exercise" in cell.metadata.get("tags", []):
+            folded = r"<summary>Hint</summary>.*<summary>Solution</summary>\s*```python\n(.*?)```"
+            yield cell, re.search(folded, below.source, re.DOTALL)[1]
+
+
+def printed(cell):
+    return "".join(output.get("text", "") for output in cell.outputs)
+
+
+def test_every_notebook_has_a_source():
+    assert sorted((ROOT / "notebooks").glob("*.ipynb")) == [built_path(s) for s in SOURCES] != []
+
+
+@each_lesson
+def test_source_and_notebook_agree(source):
+    def content(notebook):
+        return notebook.metadata, [(c.cell_type, c.source, c.metadata) for c in notebook.cells]
+
+    assert content(built(source)) == content(read_source(source)), (
+        "run `python -m authoring notebooks`"
+    )
+
+
+@each_lesson
+def test_it_reads_completely_with_no_kernel(source):
+    notebook = built(source)
+    assert built_path(source).stat().st_size <= 1_500_000
+    assert not {"widgets", "jupytext"} & set(notebook.metadata)
+    for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
+        compile(cell.source, source.name, "exec")  # so no magic, and no shell command
+        assert cell.execution_count and not any(o.get("name") == "stderr" for o in cell.outputs)
+        assert not any(WIDGET in output.get("data", {}) for output in cell.outputs)
+        if re.search(
+            r"^show\.(explore|scrubber|replay|figure|digits)\(", cell.source, re.MULTILINE
+        ):
+            data = cell.outputs[-1].data
+            assert data["image/png"] and re.search(r' alt="[^"]{20,}"', data["text/html"])
+    for cell, _ in exercises(notebook):
+        assert "Not answered yet" in printed(cell)
+    for link in re.findall(
+        r"\]\((?!https:)([^)]+)\)", "".join(cell.source for cell in notebook.cells)
+    ):
+        assert (ROOT / "notebooks" / link).is_file() and link.endswith(".ipynb")
+
+
+@each_lesson
+def test_solutions_claims_and_controls(source):
+    notebook = read_source(source)
+    solved = list(exercises(notebook))
+    for cell, solution in solved:
+        cell.source = solution + cell.source.splitlines()[-1]
+    explorers = sum(cell.source.count("show.explore(") for cell in notebook.cells)
+    notebook.cells += [
+        new_code_cell((TESTS / "claims" / source.name).read_text(encoding="utf-8")),
+        new_code_cell((TESTS / "controls.py").read_text(encoding="utf-8")),
+        new_code_cell(f"assert work_all() == {explorers}"),
+    ]
+    execute(notebook)
+    assert solved and all(printed(cell).startswith("✓") for cell, _ in solved)

@@ -1,0 +1,78 @@
+"""run.py, with the commands that it would start recorded instead."""
+
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from runpy import run_path
+
+import pytest
+
+from authoring import ROOT
+
+
+class Laptop:
+    def __init__(self, folder):
+        for name in "run.py", "requirements.txt", "pyproject.toml":
+            shutil.copy(ROOT / name, folder)
+        self.script = run_path(str(folder / "run.py"))
+        self.online, self.has_pip = True, False
+
+    def call(self, command, **options):
+        words = " ".join(command[1:])
+        if words.startswith("-m venv"):
+            python = Path(self.script["PYTHON"])
+            python.parent.mkdir(parents=True, exist_ok=True)
+            python.touch()
+            self.has_pip = True
+        if words in ("-m pip --version", "-c "):
+            return int("pip" in words and not self.has_pip)
+        self.started.append(" ".join(command[2:4]))
+        return int("pip install" in words and not self.online)
+
+    def run(self, *words):
+        self.started = []
+        self.script["main"](list(words))
+        return self.started
+
+
+@pytest.fixture
+def laptop(tmp_path, monkeypatch):
+    laptop = Laptop(tmp_path)
+    monkeypatch.setattr(subprocess, "call", laptop.call)
+    monkeypatch.setattr(signal, "signal", lambda *arguments: None)
+    return laptop
+
+
+def test_only_the_first_run_installs(laptop):
+    assert laptop.run() == ["venv --clear", "pip install", "diffusion_lib start"]
+    assert laptop.run("test") == ["pip install", "pytest"]
+    laptop.online = False
+    assert laptop.run() + laptop.run("test") == ["diffusion_lib start", "pytest"]
+
+
+def test_new_requirements_are_installed_into_the_same_environment(laptop, tmp_path):
+    laptop.run()
+    (tmp_path / "requirements.txt").write_text("more")
+    assert laptop.run("doctor") == ["pip install", "diffusion_lib doctor"]
+
+
+def test_an_interrupted_install_recovers(laptop, tmp_path):
+    laptop.online = False
+    with pytest.raises(SystemExit, match="No network"):
+        laptop.run()
+    packages = tmp_path / ".venv/lib/python3.11/site-packages"
+    for name in "half-1.dist-info/METADATA", "whole-1.dist-info/INSTALLER":
+        (packages / name).parent.mkdir(parents=True)
+        (packages / name).touch()
+    laptop.online = True
+    assert laptop.run() == ["pip install", "diffusion_lib start"]
+    assert [path.name for path in packages.iterdir()] == ["whole-1.dist-info"]
+
+
+def test_an_old_python_is_told_so(laptop, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(SystemExit) as stop:
+        patch.setattr(sys, "version_info", (3, 10, 0))
+        laptop.run()
+    assert "3.11 or later" in str(stop.value) and laptop.started == []
