@@ -6,6 +6,7 @@ Each examination imports what it needs, so that a broken package is a finding an
 import importlib
 import platform
 import time
+from collections.abc import Callable
 from functools import partial
 
 PACKAGES = "torch torchvision safetensors matplotlib ipywidgets jupyterlab nbval jupytext".split()  # noqa: SIM905
@@ -55,7 +56,7 @@ def digit() -> str:
 def examine() -> bool:
     """Print the findings. True if all is well."""
     restore = "run `git restore diffusion_lib/assets`, or download the course again"
-    examinations = [
+    examinations: list[tuple[str, Callable[[], str], str]] = [
         ("python", lambda: f"{platform.python_version()} on {platform.platform()}", ""),
         *((name, partial(package, name), REINSTALL) for name in PACKAGES),
         ("device", device, "mend what is above, then unset DIFFUSION_DEVICE or set it to cpu"),

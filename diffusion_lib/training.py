@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -26,6 +26,7 @@ class Batch(NamedTuple):
 
 
 Loss = Callable[[Network, Batch], Tensor]
+Module = TypeVar("Module", bound=nn.Module)
 
 
 def fit(
@@ -113,10 +114,10 @@ def cosine_decay(peak: float, steps: int) -> Callable[[int], float]:
     return lambda step: peak * (1 + math.cos(math.pi * step / steps)) / 2
 
 
-class EMA:
+class EMA(Generic[Module]):
     """A moving average of a network's weights, kept in a copy of it."""
 
-    def __init__(self, network: nn.Module, decay: float) -> None:
+    def __init__(self, network: Module, decay: float) -> None:
         self.network = copy.deepcopy(network).requires_grad_(False).eval()
         self.decay = decay
         self.updates = 0

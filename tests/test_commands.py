@@ -32,7 +32,12 @@ def test_sample_draws_the_digits_in_order():
 
 def test_train_then_sample(tiny, monkeypatch):
     monkeypatch.setitem(RECIPES, "matched", tiny)
-    assert main(["train", "--recipe", "matched", "--target", "v", "--schedule", "linear", "--out", "m"]) == 0
+    assert (
+        main(
+            ["train", "--recipe", "matched", "--target", "v", "--schedule", "linear", "--out", "m"]
+        )
+        == 0
+    )
     assert repr(dl.load("m")).endswith("predicting v on the linear schedule>")
     assert main(["sample", "-n", "12", "--model", "m", "--out", "mine.png"]) == 0
     assert Image.open("mine.png").size == (3 * 298, 3 * 58)

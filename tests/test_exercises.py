@@ -84,3 +84,20 @@ def test_only_a_right_answer_drives_the_lesson_and_it_cannot_spoil_the_data():
         assert jump.whose == whose and (jump.function is answer) == (whose == "your")
         assert jump(x0, x0, betas, 0).tolist() == pytest.approx([1.4, 1.4])
         assert x0.tolist() == [1, 1]
+
+
+def root_first(x0, eps, a, to, eta, z):
+    sigma = eta * ((1 - to) / (1 - a) * (1 - a / to)).sqrt()
+    return to.sqrt() * x0 + (1 - to - sigma**2).sqrt() * eps + sigma * z
+
+
+@pytest.mark.parametrize(
+    ("name", "answer", "message"),
+    [
+        ("ddim_step", root_first, "upwards"),
+        ("from_v", lambda v, x, s, n: (s * x - n * v, (x - s * (s * x - n * v)) / n), "you divide"),
+    ],
+)
+def test_an_answer_that_would_break_later_in_the_lesson_is_stopped(name, answer, message):
+    verdict = judge(EXERCISES[name], answer)
+    assert not verdict.passed and message in verdict.message

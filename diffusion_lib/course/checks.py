@@ -67,16 +67,30 @@ def form_problem(given: Any, expected: Any) -> str | None:
     for ours, theirs in zip(parts(given), parts(expected), strict=True):
         if not isinstance(ours, Tensor):
             return f"Return a tensor, not {type(ours).__name__}: stay with torch operations."
+        if ours.ndim and not theirs.ndim:
+            return f"Return one number, not shape {tuple(ours.shape)}: take the mean."
         if ours.shape != theirs.shape:
             return f"Your result has shape {tuple(ours.shape)}; it needs {tuple(theirs.shape)}."
         if not ours.isfinite().all():
-            return "Your result holds NaN or infinity: look for a negative root or a division by 0."
+            return (
+                "Your result holds NaN or infinity. Look for a division by 0, or the root of a "
+                "negative number: is a ratio upside down?"
+            )
         if theirs.requires_grad and not ours.requires_grad:
             return "No gradient reaches the network: do not use .item(), .detach() or no_grad."
     return None
 
 
 def judge(exercise: Exercise, answer: Callable[..., Any]) -> Verdict:
+    verdict = compare(exercise, answer)
+    if verdict.passed and exercise.edge:
+        case, advice = exercise.edge
+        if not compare(exercise._replace(cases=[case]), answer).passed:
+            return Verdict(False, f"✗ {advice}")
+    return verdict
+
+
+def compare(exercise: Exercise, answer: Callable[..., Any]) -> Verdict:
     expected = results(exercise.solution, exercise)
     try:
         given, again = results(answer, exercise), results(answer, exercise)

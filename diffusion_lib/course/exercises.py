@@ -23,6 +23,9 @@ class Exercise(NamedTuple):
     solution: Callable[..., Any]
     cases: list[tuple[Any, ...]]
     mistakes: dict[str, Callable[..., Any]]  # what to say, and the wrong answer that earns it
+    edge: tuple[tuple[Any, ...], str] | None = (
+        None  # an input that the lesson needs later, and advice
+    )
 
 
 A, B, Z = torch.randn(3, 6, 2, generator=torch.Generator().manual_seed(0))
@@ -84,6 +87,9 @@ JUMP = Exercise(
         "x0 needs √ᾱ, not ᾱ.": mixing(lambda a, b, t: (a, (1 - a).sqrt())),
         "The root goes around all of 1 − ᾱ.": mixing(lambda a, b, t: (a.sqrt(), 1 - a.sqrt())),
         "The two weights are swapped.": lambda x0, eps, betas, t: jump(eps, x0, betas, t),
+        "Subtract each β from 1 before you multiply, not afterwards.": mixing(
+            lambda a, b, t: ((1 - b[: t + 1].prod()).sqrt(), b[: t + 1].prod().sqrt())
+        ),
         "You multiplied the βs. ᾱ is the product of the αs, and α = 1 − β.": (
             lambda x0, eps, betas, t: jump(x0, eps, 1 - betas, t)
         ),
@@ -114,7 +120,7 @@ def miss(network: Network, batch: Batch) -> Tensor:
     return network(add_noise(x0, eps, level), level.t.flatten(), labels) - eps
 
 
-def loss_at(power: int, noise_power: int, network: Network, batch: Batch) -> Tensor:
+def loss_at(power: float, noise_power: float, network: Network, batch: Batch) -> Tensor:
     t, signal, noise = batch.level
     return noise_loss(network, batch._replace(level=Level(t, signal**power, noise**noise_power)))
 
@@ -137,6 +143,7 @@ NOISE_LOSS = Exercise(
         "Weigh x0 by level.signal and ε by level.noise; both are roots already.": partial(
             loss_at, 2, 2
         ),
+        "Take no roots: level.signal is √ᾱ already.": partial(loss_at, 0.5, 0.5),
         "x_t is signal·x0 + noise·ε, and your x0 has no weight.": partial(loss_at, 0, 1),
     },
 )
@@ -235,6 +242,11 @@ DDIM_STEP = Exercise(
             x0 * (a / to).sqrt(), eps, a, to, eta, z
         ),
     },
+    edge=(
+        (A, B, tensor(0.64), tensor(0.25), 0.0, Z),
+        "Right on the way down. Later we run η = 0 upwards, where β̃ is negative and has no root: "
+        "compute σ² = η²·β̃ first, and take the root of that.",
+    ),
 )
 
 
@@ -261,6 +273,11 @@ FROM_V = Exercise(
             n * x - s * v,
         ),
     },
+    edge=(
+        (A, B, tensor(1.0), tensor(0.0)),
+        "The algebra is right, but you divide by a weight that can be 0, which magnifies errors. "
+        "Put your x0 into that line and simplify.",
+    ),
 )
 
 
@@ -283,9 +300,11 @@ COSINE_BETAS = Exercise(
         "Square the cosine: cos is √ᾱ.": partial(betas_of, power=1),
         "You left out the offset s.": lambda T, s: betas_of(T, 0.0),
         "Use the argument s, not a fixed 0.008.": lambda T, s: betas_of(T, 0.008),
-        "Those are the ᾱs. Go on to β = 1 − ᾱ_t/ᾱ_{t−1}.": lambda T, s: cosine(T, s).alpha_bars,
         "That is 1 − ᾱ, all the noise so far. β is one step's: 1 − ᾱ_t/ᾱ_{t−1}.": (
             lambda T, s: (1 - cosine(T, s).alpha_bars).clamp(max=0.999)
+        ),
+        "Those are the ᾱs. Divide each by the one before, and subtract from 1.": (
+            lambda T, s: (1 - betas_of(T, s, cap=1.0)).cumprod(0)
         ),
         "Those are the αs, and β = 1 − α.": lambda T, s: 1 - betas_of(T, s),
     },
@@ -326,8 +345,11 @@ GAUSSIAN_KL = Exercise(
         "You are given variances: do not square them.": (
             lambda m, v, n, w: gaussian_kl(m, v**2, n, w**2)
         ),
-        "A factor of ½ is missing.": lambda *case: 2 * gaussian_kl(*case),
-        "The −½ is missing: KL(q‖q) must be 0.": lambda *case: gaussian_kl(*case) + 0.5,
+        "A factor of ½ is missing.": lambda m, v, n, w: 2 * gaussian_kl(m, v, n, w),
+        "The −½ is missing: KL(q‖q) must be 0.": lambda m, v, n, w: gaussian_kl(m, v, n, w) + 0.5,
+        "The logarithm of the variances' ratio needs a ½ too.": (
+            lambda m, v, n, w: gaussian_kl(m, v, n, w) + (w / v).log() / 2
+        ),
     },
 )
 
@@ -341,7 +363,7 @@ ELBO_WEIGHT = Exercise(
     elbo_weight,
     [(BETAS, (1 - BETAS).cumprod(0) * 0.8, BETAS * 0.7)],
     {
-        "A factor of ½ is missing.": lambda *case: 2 * elbo_weight(*case),
+        "A factor of ½ is missing.": lambda b, a, v: 2 * elbo_weight(b, a, v),
         "You used ᾱ where α = 1 − β belongs.": lambda b, a, v: b**2 / (2 * v * a * (1 - a)),
         "You are given σ² itself: do not square it.": lambda b, a, v: elbo_weight(b, a, v**2),
         "The factor in front of ε is squared along with it.": (

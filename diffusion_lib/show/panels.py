@@ -24,9 +24,13 @@ def array(values: Numbers) -> NDArray[Any]:
     )
 
 
+def xy(points: Tensor) -> tuple[NDArray[Any], NDArray[Any]]:
+    return array(points[:, 0]), array(points[:, 1])
+
+
 def plane(axes: Axes, title: str, behind: Tensor | None, reach: float) -> None:
     if behind is not None:
-        axes.scatter(*array(behind).T, s=5, color=PALE, linewidths=0)
+        axes.scatter(*xy(behind), s=5, color=PALE, linewidths=0)
     edge = int(reach)
     axes.set(title=title, xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
     axes.set(xticks=[-edge, 0, edge], yticks=[-edge, 0, edge])
@@ -38,28 +42,27 @@ def cloud(
     title: str = "",
     *,
     behind: Tensor | None = None,
-    groups: Tensor | None = None,
     reach: float = 3.5,
 ) -> Panel:
-    """Points in the plane, coloured by group, over grey ones."""
+    """Points in the plane, over grey ones."""
 
     def draw(axes: Axes) -> None:
         plane(axes, title, behind, reach)
-        colour = colour_of(title, 0) if groups is None else [OTHERS[g] for g in groups.tolist()]
-        axes.scatter(*array(points).T, s=4, c=colour, linewidths=0)
+        colour = colour_of(title, 0)
+        axes.scatter(*xy(points), s=4, c=colour, linewidths=0)
 
     return draw
 
 
 def paths(xs: Tensor, title: str = "", *, behind: Tensor | None = None) -> Panel:
-    """Trajectories (steps, points, 2), from a ring to a dot."""
+    """Trajectories (steps, points, 2), from a hollow circle to a dot."""
 
     def draw(axes: Axes) -> None:
         plane(axes, title, behind, 3.5)
         colours = [OTHERS[i % len(OTHERS)] for i in range(xs.shape[1])]
         axes.add_collection(LineCollection(list(array(xs).swapaxes(0, 1)), colors=colours, lw=0.9))
-        axes.scatter(*array(xs[0]).T, s=22, facecolors="white", edgecolors=colours, zorder=3)
-        axes.scatter(*array(xs[-1]).T, s=22, c=colours, zorder=3)
+        axes.scatter(*xy(xs[0]), s=22, facecolors="white", edgecolors=colours, zorder=3)
+        axes.scatter(*xy(xs[-1]), s=22, c=colours, zorder=3)
 
     return draw
 
@@ -70,7 +73,7 @@ def arrows(at: Tensor, vectors: Tensor, title: str = "", *, behind: Tensor | Non
     def draw(axes: Axes) -> None:
         plane(axes, title, behind, 3.5)
         colour = colour_of(title, 0)
-        axes.quiver(*array(at).T, *array(vectors).T, color=colour, scale_units="xy", scale=7)
+        axes.quiver(*xy(at), *xy(vectors), color=colour, scale_units="xy", scale=7)
 
     return draw
 

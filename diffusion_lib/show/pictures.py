@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
@@ -58,7 +59,7 @@ class Picture:
 @contextmanager
 def canvas(width: float, height: float) -> Iterator[Figure]:
     with matplotlib.style.context(["default", RC]):
-        sheet = Figure((width, height), DPI, layout="constrained")
+        sheet = Figure((width, height), DPI, layout=ConstrainedLayoutEngine(h_pad=0.09, w_pad=0.07))
         FigureCanvasAgg(sheet)
         yield sheet
 

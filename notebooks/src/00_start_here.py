@@ -69,7 +69,7 @@ New noise gives new handwriting. `dl.sample` does what `generate` did, and retur
 image of each run.
 """
 
-# %%
+# %% tags=["thumbnail"]
 labels = torch.arange(10).repeat(10)
 images = dl.sample(model, labels, seed=0)
 show.digits(images, range(10), alt="Ten rows of generated digits, a column for each of 0 to 9.")

@@ -138,8 +138,9 @@ so do all of them. Call the whole product $\bar\alpha_t$, "alpha bar":
 $$\bar\alpha_t = \alpha_0\,\alpha_1\cdots\alpha_t, \qquad
 \boxed{\,x_t = \sqrt{\bar\alpha_t}\;x_0 + \sqrt{1-\bar\alpha_t}\;\varepsilon\,}, \qquad \varepsilon \sim \mathcal N(0, I).$$
 
-Here $x_0$ is the clean data, as it was before any step. Everything else in the course is built on
-the boxed line: **a noisy image is a weighted mix of the clean image and one sample of noise.**
+Here $x_0$ is the clean data, as it was before any step. (That is just its name in the papers. We count
+steps from 0, so "$x_t$ at $t = 0$" has had one tiny step already.) Everything else in the course is
+built on the boxed line: **a noisy image is a weighted mix of the clean image and one sample of noise.**
 
 ### Exercise: the jump
 
@@ -236,13 +237,13 @@ show.figure(
 
 # %% [markdown]
 r"""
-No step adds more than 2% of noise, but the steps compound. Signal and noise are equal at about
+No step replaces more than 2% of the variance, but the steps compound. Signal and noise are equal at about
 $t = 260$, and by the end the SNR has fallen from 10,000 to 0.00004.
 
 ### Predict, then drag
 
-At which $t$ will you no longer be able to read the digits: 100, 400 or 800? Will the spiral last
-longer than they do, or not as long?
+At which $t$ will you no longer be able to read the digits: 100, 400 or 800? The spiral was gone by
+$t = 150$. Is there any reason for digits to last longer?
 """
 
 # %%
@@ -282,7 +283,7 @@ the rest.
 """
 
 
-# %%
+# %% tags=["thumbnail"]
 def layers(x):
     by_4, by_2 = (F.interpolate(F.avg_pool2d(x, size), scale_factor=size) for size in (4, 2))
     return {"coarse": by_4, "medium": by_2 - by_4, "fine": x - by_2}

@@ -124,13 +124,12 @@ def my_loss(network, batch):
 
 </details>
 
-Here is **the training loop**, printed from the library, and the library's form of your loss. There,
-`target.truth` picks the right answer, which for now is `eps`. This same loop trained every model in
-the course.
+Here is **the training loop**, printed from the library. It takes the loss as an argument, so
+yours plugs straight in. This same loop trained every model in the course.
 """
 
 # %%
-show.source(fit, denoising_loss)
+show.source(fit)
 
 # %% [markdown]
 r"""
@@ -141,7 +140,7 @@ r"""
 We also have something rare to compare with. For a Gaussian mixture, the best possible guess has a
 formula; `mixture.denoiser` computes it. A **denoiser** is any function that takes $x_t$ and a level,
 and returns the two estimates $\hat x_0$ and $\hat\varepsilon$. `network_denoiser` makes one from our
-network: it gets $\hat x_0$ from $\hat\varepsilon$ by the formula at the top of this page.
+network. Told that the target is `EPS`, it gets $\hat x_0$ from $\hat\varepsilon$ by the formula at the top of this page.
 """
 
 # %%
@@ -156,7 +155,8 @@ best_loss = (best_eps - test.eps).square().mean()
 # %%
 steps = 3000
 optimizer = torch.optim.Adam(network.parameters())
-training = fit(network, noise_loss, batches, optimizer, linear_decay(1e-2, steps), range(steps))
+learning_rate = linear_decay(1e-2, steps)  # falls to zero by the end
+training = fit(network, noise_loss, batches, optimizer, learning_rate, range(steps))
 
 watched, test_losses, gaps = [], [], []
 for done, _ in enumerate(training, 1):
@@ -195,7 +195,7 @@ So $\hat\varepsilon$ is not random at all. It is a smooth field of arrows, and t
 the data, since that is the way the noise must have pushed.
 """
 
-# %%
+# %% tags=["thumbnail"]
 ticks = torch.linspace(-3.2, 3.2, 13)
 grid, at_150 = torch.cartesian_prod(ticks, ticks), schedule.level(150)
 blurred = add_noise(shown, torch.randn_like(shown), at_150)
@@ -213,12 +213,17 @@ the density of the noisy data. It is an average of Gaussian bumps, one for each 
 $$p(x_t) = \int p(x_t \mid x_0)\,p(x_0)\,dx_0, \qquad
 p(x_t \mid x_0) \propto \exp\!\Big(-\frac{\|x_t - \sqrt{\bar\alpha_t}\,x_0\|^2}{2(1-\bar\alpha_t)}\Big).$$
 
-The gradient of one bump with respect to $x_t$ is the bump itself times
+Here $\propto$ means "up to a constant factor", and $\|\cdot\|$ is a vector's length. The gradient
+$\nabla$ of one bump with respect to $x_t$ is, by the chain rule, the bump itself times
 
 $$-\frac{x_t - \sqrt{\bar\alpha_t}\,x_0}{1-\bar\alpha_t} = -\frac{\varepsilon}{\sqrt{1-\bar\alpha_t}}.$$
 
-Put that inside the integral and divide by $p(x_t)$. On the left, $\nabla p / p$ is $\nabla \log p$. On
-the right, Bayes' rule turns the weights into $p(x_0 \mid x_t)$, which makes a conditional mean:
+The gradient of the average is the average of those gradients. Divide it by $p(x_t)$:
+
+$$\frac{\nabla p(x_t)}{p(x_t)} = \int \Big(-\frac{\varepsilon}{\sqrt{1-\bar\alpha_t}}\Big)\,
+\underbrace{\frac{p(x_t \mid x_0)\,p(x_0)}{p(x_t)}}_{p(x_0 \mid x_t),\ \text{by Bayes' rule}}\,dx_0.$$
+
+The left side is $\nabla \log p(x_t)$. The right side is a mean over the $x_0$ that could have led to $x_t$:
 
 $$\nabla \log p(x_t) = -\frac{\mathbb E[\varepsilon \mid x_t]}{\sqrt{1-\bar\alpha_t}}.$$
 
@@ -282,7 +287,7 @@ Suppose for a moment that we knew $x_0$. Then we would have two clues about $x'$
 
 Two Gaussian clues combine into one Gaussian, the *posterior* ([appendix A](A_probability.ipynb)).
 Call 1/variance the *precision*. The precisions add, which gives the posterior's variance
-$\tilde\beta$, "beta tilde":
+$\tilde\beta$, "beta tilde". Use $\alpha\bar\alpha' = \bar\alpha$, and then $\beta + \alpha = 1$:
 
 $$\frac1{\tilde\beta} = \frac{1}{1-\bar\alpha'} + \frac{\alpha}{\beta}
 = \frac{\beta + \alpha - \bar\alpha}{(1-\bar\alpha')\,\beta}
@@ -420,7 +425,8 @@ thing: real pixels lie between −1 and 1, so it clips $\hat x_0$ to that range.
 
 ### Predict, then drag
 
-We sample with all 1,000 steps. Which will be readable first, the noisy images or the estimates?
+We sample with all 1,000 steps. By which $t$ will the estimates have settled on their final
+handwriting: 800, 300 or 20?
 """
 
 # %%
@@ -438,8 +444,8 @@ show.replay(
 r"""
 <details><summary>Answer</summary>
 
-The estimates, by hundreds of steps. After a speckled start they are blurs, because they average over every way of
-writing that digit. They waver while the noise picks one, and from about $t = 300$ they only sharpen.
+By about 300. After a speckled start they are blurs, because they average over every way of
+writing that digit. They waver while the noise picks one, and after that they only sharpen.
 The last quarter of the run mostly cleans up an image that is already decided.
 
 </details>
@@ -473,8 +479,15 @@ with stray ink: there is more noise in the image than the network was told to ex
 ## What changed, and what stayed
 
 The schedule stayed. You added a **target** and a **step**, and met both loops. That is a complete
-diffusion model. Each remaining lesson swaps one piece.
+diffusion model. Each remaining lesson swaps one piece. To be ready for that, the library's form of
+your loss asks the target for the right answer; `EPS.truth` just returns `eps`.
+"""
 
+# %%
+show.source(denoising_loss)
+
+# %% [markdown]
+r"""
 **How can random noise be predicted?** Alone, it cannot. But the network sees the noise mixed with
 data, and knows what data looks like. What does not look like data must be noise.
 

@@ -28,10 +28,10 @@ def run(denoiser, step, start, steps, seed=0):
 
 
 same_start = torch.randn(1, 1, 28, 28).expand(8, 1, 28, 28)
-by_ddpm = final(run(model.denoiser(5), ddpm(), same_start, 1000))  # ddpm() is lesson 02's step
+by_ddpm = final(run(model.denoiser(3), ddpm(), same_start, 1000))  # ddpm() is lesson 02's step
 show.digits(
     {"start": same_start, "DDPM": by_ddpm},
-    alt="Eight copies of one noise image lead to eight different fives.",
+    alt="Eight copies of one noise image lead to eight different threes.",
 )
 
 # %% [markdown]
@@ -51,7 +51,8 @@ these distributions are called the **marginals**. It knows nothing of the chain 
 which each point depended only on the one before (a *Markov* chain).
 
 So we are free to choose. Any way of moving between levels suits this network, as long as it arrives
-with the right marginal. It need not be Markov, and it need not visit every level.
+with the right marginal. It need not visit every level. Nor need it be the reverse of a Markov chain:
+we may imagine a forward process that remembers $x_0$ all the way, and reuses its noise.
 
 ### All the steps that keep the marginals
 
@@ -88,7 +89,7 @@ ddim_step = check("ddim_step", my_ddim_step)
 r"""
 <details><summary>Hint</summary>
 
-Compute $\tilde\beta$, then $\sigma = \eta\sqrt{\tilde\beta}$, then the three terms. You do not need
+Compute $\tilde\beta$, then $\sigma^2 = \eta^2\tilde\beta$, then the three terms. You do not need
 $x_t$: the two estimates hold all of it.
 
 </details>
@@ -97,19 +98,19 @@ $x_t$: the two estimates hold all of it.
 ```python
 def my_ddim_step(x0, eps, alpha_bar, alpha_bar_to, eta, z):
     beta_tilde = (1 - alpha_bar_to) / (1 - alpha_bar) * (1 - alpha_bar / alpha_bar_to)
-    sigma = eta * beta_tilde.sqrt()
-    kept = (1 - alpha_bar_to - sigma**2).clamp(min=0)  # rounding can take it just below 0
-    return alpha_bar_to.sqrt() * x0 + kept.sqrt() * eps + sigma * z
+    variance = eta**2 * beta_tilde
+    kept = (1 - alpha_bar_to - variance).clamp(min=0)  # rounding can take it just below 0
+    return alpha_bar_to.sqrt() * x0 + kept.sqrt() * eps + variance.sqrt() * z
 ```
 
 </details>
 
 It plugs into the same loop. First on points, with the exact denoiser and 100 steps. Each path runs
-from a ring to a dot.
+from a hollow circle to a dot.
 """
 
 
-# %%
+# %% tags=["thumbnail"]
 def ddim(eta):
     def step(now, to, previous, draw_noise):
         x0, eps = now.estimate
@@ -272,14 +273,14 @@ def slerp(a, b, u):
     return (torch.sin((1 - u) * angle) * a + torch.sin(u * angle) * b) / torch.sin(angle)
 
 
-a, b = torch.randn(2, 1, 1, 28, 28)
+a, b = noise_source((2, 1, 1, 28, 28), seed=1)()
 u = torch.linspace(0, 1, 9).view(9, 1, 1, 1)
 roads = {"arc": slerp(a, b, u), "straight": torch.lerp(a, b, u)}
 print("length at the midpoint:", {name: round(x[4].norm().item(), 1) for name, x in roads.items()})
 show.digits(
-    {name: final(run(model.denoiser(2), ddim(0), x, 30)) for name, x in roads.items()},
+    {name: final(run(model.denoiser(6), ddim(0), x, 30)) for name, x in roads.items()},
     [f"{value:.2f}" for value in u.flatten()],
-    alt="Two rows in which one handwritten 2 changes gradually into another.",
+    alt="Two rows in which one handwritten 6 changes gradually into another.",
 )
 
 # %% [markdown]
@@ -315,12 +316,18 @@ show.digits(
 
 # %%
 round_trip = {steps: (x - real_digits).square().mean().sqrt() for steps, x in returned.items()}
-show.table(["steps each way", "RMS pixel error"], {str(k): [e] for k, e in round_trip.items()})
+show.table(
+    ["steps each way", "root mean square pixel error"], {str(k): [e] for k, e in round_trip.items()}
+)
 
 # %% [markdown]
 r"""
 **Measured: the error falls with more steps.** It is not zero, because a step up uses the estimate at
 its lower end, and the step down uses the estimate at its upper end. Shorter steps bring the two together.
+
+The second row is not typical noise: the digit shows through. A real image has a perfectly flat
+background, so at $t = 0$ the network finds no noise there, and $\eta = 0$ never adds any. Inversion
+finds *a* noise that gives the image, not a likely one.
 
 ## What changed, and what stayed
 
@@ -337,8 +344,8 @@ only $\eta = 0$ gives is a fixed map between noise and image.
 
 **Papers.** [Song, Meng & Ermon (2021)](https://arxiv.org/abs/2010.02502), equations 12 and 16; their
 $\alpha_t$ is our $\bar\alpha_t$. The Fréchet distance as a score is from
-[Heusel et al. (2017)](https://arxiv.org/abs/1706.08500). Their FID uses another classifier, so our
+[Heusel et al. (2017)](https://arxiv.org/abs/1706.08500). Their *Fréchet inception distance* (FID) uses another classifier, so our
 numbers cannot be compared with published ones.
 
-**Next:** [04 · v-prediction](04_v_prediction.ipynb). Why is a single step so bad?
+**Next:** [04 · v-prediction](04_v_prediction.ipynb). Why is that first estimate, at $t = 999$, so speckled?
 """

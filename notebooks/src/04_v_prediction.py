@@ -97,15 +97,15 @@ $$v = \frac{dx_t}{d\phi} = \cos\phi\;\varepsilon - \sin\phi\;x_0.$$
 What does $v$ look like when there is hardly any noise? And when there is nothing else?
 """
 
-# %%
+# %% tags=["thumbnail"]
 turn = [schedule.level(t) for t in (0, 20, *range(50, 700, 50), 750, 850, 999)]
-five, five_noise = digits[5:6], digit_noise[5:6]
+two, two_noise = digits[2:3], digit_noise[2:3]
 show.scrubber(
     show.film("angle", (show.rotation(lv.signal.item(), lv.noise.item()) for lv in turn), 3.4),
-    show.strip("noisy image", (add_noise(five, five_noise, lv) for lv in turn)),
-    show.strip("v", (velocity(five, five_noise, lv) for lv in turn)),
+    show.strip("noisy image", (add_noise(two, two_noise, lv) for lv in turn)),
+    show.strip("v", (velocity(two, two_noise, lv) for lv in turn)),
     captions=(f"t = {lv.t:.0f}, φ = {lv.noise.asin().rad2deg():.0f}°" for lv in turn),
-    alt="As the noisy image turns from a 5 into noise, v turns from noise into a negative of the 5.",
+    alt="As the noisy image turns from a 2 into noise, v turns from noise into a negative of the 2.",
 )
 
 # %% [markdown]
@@ -113,7 +113,7 @@ r"""
 <details><summary>Answer</summary>
 
 With little noise, $v$ is $\varepsilon$. With nothing but noise, $v$ is $-x_0$, the digit in negative.
-It stays at right angles to $x_t$, so it always asks for the part that the input does *not* show.
+In the diagram it stays at right angles to $x_t$: it always asks for the part that the input does *not* show.
 
 </details>
 
@@ -239,9 +239,16 @@ show.figure(
 
 # %% [markdown]
 r"""
-ERRORS_TEXT
+On the left is what each model reports as its loss. At $t = 900$ the $\varepsilon$-model looks a thousand
+times better than the others. That is only its units: in the other two panels, the three curves lie on
+top of each other for most of the way.
 
-The factor from the start of the lesson can be read off the same measurements:
+They part at the ends, each where its own loss cares least. At $t = 999$ the $\varepsilon$-model's error in
+$x_0$ is several times the others'. At $t = 0$ the $x_0$-model's error in $\varepsilon$ is over ten times the
+others'. The $v$-model has no bad end.
+
+The factor from the start of the lesson can be read off the same measurements (RMS is the root of the
+mean square):
 """
 
 # %%

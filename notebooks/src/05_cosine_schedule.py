@@ -38,8 +38,8 @@ and find the moment at which a digit is decided. **About 50 minutes.**
 
 ## Choose ᾱ, and let β follow
 
-In lesson 01 we chose the $\beta$s, and $\bar\alpha$ came out as it might. But the network only ever
-sees $\bar\alpha$. So choose that curve, and work backwards. Since $\bar\alpha_t = \bar\alpha_{t-1}(1-\beta_t)$,
+In lesson 01 we chose the $\beta$s, and $\bar\alpha$ came out as it might. But the jump and both steps use
+only $\bar\alpha$. So choose that curve, and work backwards. Since $\bar\alpha_t = \bar\alpha_{t-1}(1-\beta_t)$,
 
 $$\beta_t = 1 - \frac{\bar\alpha_t}{\bar\alpha_{t-1}}, \qquad \text{with } \bar\alpha_{-1} = 1.$$
 
@@ -87,7 +87,7 @@ The SNR covers many powers of ten, so schedules are best compared by its natural
 **log-SNR**. It is 0 where signal and noise are equal.
 """
 
-# %%
+# %% tags=["thumbnail"]
 schedules = {"linear": linear(), "cosine": Schedule("cosine", cosine_betas(1000, 0.008))}
 ts = torch.arange(1000)
 

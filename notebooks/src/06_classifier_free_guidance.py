@@ -101,8 +101,7 @@ def my_guide(unconditional, conditional, w):
 
 </details>
 
-That is **classifier-free guidance**: $\hat\varepsilon = \hat\varepsilon_u + w\,(\hat\varepsilon_c - \hat\varepsilon_u)$.
-With $w > 1$ we go *past* the conditional estimate. Lesson 04's conversions are all linear, so the
+That is **classifier-free guidance**. With $w > 1$ we go *past* the conditional estimate. Lesson 04's conversions are all linear, so the
 same line works on $\hat x_0$ or $\hat v$. Guidance makes one denoiser out of two:
 """
 
@@ -125,7 +124,7 @@ def run(denoiser, shape, steps, eta):
 r"""
 ## On points
 
-We widen our five modes until they overlap, and call each one a class. We ask for the one at the upper
+We widen our five modes until they overlap, and call each one a class. We ask for the one on the
 right. Both denoisers are exact, and so is the classifier, so first we can test the derivation: is
 guidance with a classifier really the same thing?
 """
@@ -192,7 +191,7 @@ pushes $\hat x_0$ out of range.
 """
 
 
-# %%
+# %% tags=["thumbnail"]
 def draw(labels, w):
     both = guided(model.denoiser(clip=False), model.denoiser(labels, clip=False), w)
     return show.record(run(clipped(both), (10, 1, 28, 28), 20, eta=1))[-1].x
@@ -207,7 +206,9 @@ show.digits(
 
 # %% [markdown]
 r"""
-FOURS_TEXT
+Each column starts from one noise. At $w = 0$ the label is ignored, and at 1 we get ordinary 4s, a few of
+them doubtful. From there they grow bolder and more upright. By $w = 8$ they are caricatures: wide, heavy,
+and some with a stroke too many.
 
 Try other digits, and go to both extremes.
 """
@@ -247,15 +248,20 @@ show.figure(
     against_w("accuracy", "accuracy"),
     against_w("diversity", "diversity"),
     against_w("distance", "Fréchet distance", log="y"),
-    alt="SWEEP_ALT",
+    alt="As w grows, accuracy climbs to 100 per cent and diversity falls. The distance is lowest between 1 and 1.25, then rises steeply.",
 )
 
 # %% [markdown]
 r"""
-SWEEP_TEXT
+A little guidance is nearly free: at $w = 1.25$ most of the misread digits are gone, and the distance has
+hardly moved. Beyond $w = 1.5$ there is no accuracy left to gain, and you only pay. Diversity falls until
+about $w = 3$, and the distance keeps climbing. At $w = 8$ the samples are as easy to read as real digits,
+and further from them than at any other setting. So never trust an accuracy without a distance beside it.
+
+(Diversity stops falling because it counts pixels, and heavy strokes differ in more pixels than thin ones.)
 
 Guidance also doubles the network's work. The library at least does both halves in one call, and
-`dl.sample(model, labels, guidance=w)` uses it:
+`model.denoiser(labels, w)` and `dl.sample(model, labels, guidance=w)` use it:
 """
 
 # %%
@@ -279,7 +285,8 @@ as heavy strokes, and in photographs as garish colour.
 **Does guidance sample from $p(x)\,p(c \mid x)^w$?** It is often said to, and in general it does not. We
 follow that formula's score at each noise level, but those are not the noisy versions of any one clean
 distribution. Take $p(x) = \mathcal N(0, 2)$, $p(x \mid c) = \mathcal N(0, 1)$ and $w = 3$. The formula
-gives a Gaussian of precision $\tfrac12 + 3\,(1 - \tfrac12) = 2$, so of variance 0.5. The sampler gives:
+gives a Gaussian of precision $\tfrac12 + 3\,(1 - \tfrac12) = 2$, so of variance 0.5. With the exact denoisers
+of these two Gaussians (each is a mixture with one mode, at 0), the sampler gives half that:
 """
 
 # %%

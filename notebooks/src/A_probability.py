@@ -36,7 +36,7 @@ any line through the centre is the same bell, and $a z_1 + b z_2$ is such a shad
 $a = 0.6$ and $b = 0.8$ we should get $\mathcal N(0, 1)$, not something 1.4 wide.
 """
 
-# %%
+# %% tags=["thumbnail"]
 z1, z2 = torch.randn(2, N)
 mix = 0.6 * z1 + 0.8 * z2
 print(f"standard deviation: {mix.std():.3f}")

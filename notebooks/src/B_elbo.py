@@ -9,7 +9,7 @@ takes that road. At its end, the generator will read digits, which it was never 
 You need lesson 02, and KL divergence from [appendix A](A_probability.ipynb). **About 50 minutes.**
 """
 
-# %%
+# %% tags=["thumbnail"]
 # No diffusion_lib, as on Colab? Upload the course's folder and `pip install` that folder first.
 import torch
 from ipywidgets import IntSlider
@@ -47,7 +47,8 @@ likely, given this label". We will make that exact.
 ## The bound
 
 **Only in this derivation** we number the steps from 1 to $T$, as the papers do, so that $x_0$ takes its
-place at the start of the chain. Write $q$ for the forward process and $p$ for the model, which draws
+place at the start of the chain. The papers also keep $p$ for the model, and write $q$ for the forward
+process (lesson 02's $p$). The model draws
 $x_T$ from $\mathcal N(0, I)$ and then steps back.
 
 The probability $p(x_0)$ that the model makes a given image is a sum over every path that ends there.
@@ -64,12 +65,14 @@ The negative of the right side is the **evidence lower bound**, or ELBO.
 
 ### Turn the forward steps round
 
-In each fraction the top goes forwards and the bottom backwards. For $t \ge 2$, Bayes' rule turns the top round:
+In each fraction the top goes forwards and the bottom backwards. A forward step depends only on
+$x_{t-1}$, so we may add $x_0$ to its condition for free. Then, for $t \ge 2$, Bayes' rule turns it round:
 
 $$q(x_t \mid x_{t-1}) = q(x_{t-1} \mid x_t, x_0)\;\frac{q(x_t \mid x_0)}{q(x_{t-1} \mid x_0)}.$$
 
 The first factor is lesson 02's posterior. In the product over $t$, each top of the new fraction cancels
-the next bottom, and only $q(x_T \mid x_0)$ survives. What is left is
+the next bottom, which leaves $q(x_T \mid x_0)/q(x_1 \mid x_0)$. That last bottom cancels the top of the
+$t = 1$ term. So the right side of the bound is
 
 $$\underbrace{\mathrm{KL}\big(q(x_T \mid x_0)\,\|\,p(x_T)\big)}_{\text{nothing to learn, and almost } 0}
 + \sum_{t=2}^T \mathbb E_q\,\underbrace{\mathrm{KL}\big(q(x_{t-1} \mid x_t, x_0)\,\|\,p(x_{t-1} \mid x_t)\big)}_{L_t}
@@ -138,7 +141,7 @@ show.figure(
 
 # %% [markdown]
 r"""
-The bound weighs the least noisy steps about a hundred times more than the middle ones. It cares most
+The bound weighs the least noisy steps fifty to a hundred times more than the middle ones. It cares most
 about detail too faint to see. **Lesson 02's loss is the bound with every $\lambda_t$ set to 1.** Ho et
 al. found that this gives worse likelihoods and better pictures.
 
@@ -175,11 +178,11 @@ variance between the two.
 
 ## The generator as a classifier
 
-With a label $c$, the bound approximates $\log p(x_0 \mid c)$. If all ten labels are equally common, Bayes'
+With a label $c$, the ELBO approximates $\log p(x_0 \mid c)$. If all ten labels are equally common, Bayes'
 rule says that the likeliest one is the one with the highest $p(x_0 \mid c)$: the one with the lowest loss.
 
 So noise the image, denoise it under each label, and add up the errors. We use equal weights, as in
-training, and a few times from the range in which the label matters. Every label gets the *same* noise,
+training, and a dozen values of $t$. Every label gets the *same* noise,
 so that luck cancels out of the comparison.
 """
 
@@ -202,17 +205,17 @@ accuracies = (votes == labels[:200]).float().mean(1)
 print(f"{accuracies[-1]:.1%} of 200 test digits are read correctly")
 show.figure(
     show.curves(range(1, 13), {"accuracy": accuracies}, "noisy copies of each image", "accuracy"),
-    alt="Accuracy climbs as more noisy copies are added, and levels off above ninety per cent.",
+    alt="Accuracy climbs as more noisy copies are added, and levels off above 95 per cent.",
 )
 
 # %% [markdown]
 r"""
-**Measured: more than nine in ten**, from a network that was only ever asked to remove noise. It costs 120
+**Measured: over 95% are read correctly**, from a network that was only ever asked to remove noise. It costs 120
 network calls a digit, so it is a poor way to read the post, but it shows that the loss measures likelihood.
 
 ### Predict, then drag
 
-At which noise level does the label make the clearest difference: very low, middling, or very high?
+Those values of $t$ all lie between 150 and 550. What goes wrong at $t = 0$? And at $t = 999$?
 """
 
 
@@ -233,7 +236,7 @@ show.explore(evidence, image=IntSlider(0, min=0, max=99), t=IntSlider(350, min=0
 r"""
 <details><summary>Answer</summary>
 
-Middling; watch the scale of the bars. At very low noise the image speaks for itself, and the label adds
+The label stops mattering; watch the scale of the bars. At very low noise the image speaks for itself, and the label adds
 little. At very high noise $\varepsilon$ is nearly the input, whatever the label. In between, the network
 needs the label to make sense of what it sees.
 
