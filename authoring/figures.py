@@ -19,7 +19,8 @@ FIGURES = ROOT / "figures"
 def banner() -> Image.Image:
     """Four runs of the shipped model, with time going to the right."""
     model, draw_noise = dl.load("mnist"), noise_source((4, 1, 28, 28), seed=0)
-    denoiser, levels = model.denoiser([2, 0, 2, 7]), model.schedule.levels(26)
+    denoiser = model.denoiser([2, 0, 2, 7], model.defaults.guidance, model.defaults.guide_below)
+    levels = model.schedule.levels(26)
     states = list(trajectory(denoiser, model.defaults.step, draw_noise(), levels, draw_noise))[::2]
     runs = torch.stack([state.x for state in states], 1).flatten(0, 1)
     return to_picture(tile(runs, len(states), gap=1, fill=1), zoom=2)

@@ -45,3 +45,8 @@ def guided_network(network: Network, null: int, w: float) -> Network:
         return guide(unconditional, conditional, w)
 
     return both
+
+
+def only_below(t: int, pushed: Denoiser, plain: Denoiser) -> Denoiser:
+    """Guide only late steps: early guidance mostly costs variety (Kynkäänniemi et al. 2024)."""
+    return lambda x, level: (pushed if level.t < t else plain)(x, level)

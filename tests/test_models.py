@@ -45,7 +45,7 @@ def test_labels_in_any_form(model, labels):
 
 
 def test_naming_a_sampler_gives_its_textbook_settings(model):
-    tuned = dataclasses.replace(model, defaults=Settings("ddim", 7, 0.5, 2.0))
+    tuned = dataclasses.replace(model, defaults=Settings("ddim", 7, 0.5, 2.0, 500))
     assert sampling.settings_for(tuned, None, None, None, None) == tuned.defaults
     assert sampling.settings_for(tuned, None, 9, None, 0) == Settings("ddim", 9, 0.5, 0)
     assert sampling.settings_for(tuned, "ddim", None, None, None) == Settings("ddim", 50, 0, 1)
@@ -53,6 +53,14 @@ def test_naming_a_sampler_gives_its_textbook_settings(model):
     unlabelled = dl.sample(tuned, n=1, seed=0)
     assert torch.equal(dl.sample(tuned, [3], guidance=0, seed=0), unlabelled)
     assert not torch.equal(dl.sample(tuned, [3], guidance=1, seed=0), unlabelled)
+
+
+def test_default_guidance_can_wait_for_the_later_steps(model):
+    sizes, late = [], dataclasses.replace(model, defaults=Settings("ddim", 4, 0.0, 2.0, 500))
+    with model.network.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0]))):
+        dl.sample(late, [3])
+        dl.sample(late, [3], guidance=2)
+    assert sizes == [1, 1, 2, 2] + [2, 2, 2, 2]
 
 
 def test_an_image_does_not_depend_on_how_many_are_drawn(model):
@@ -176,7 +184,8 @@ def test_the_shipped_files_match_their_checksums():
 def test_each_shipped_model_came_from_its_documented_recipe(name):
     recipe = recipe_for("matched", *name.split("-")) if name in MATCHED else recipe_for("cpu")
     model = dl.load(name)
-    assert model.training["recipe"] == json.loads(json.dumps(dataclasses.asdict(recipe)))
+    planned = json.loads(json.dumps(dataclasses.asdict(recipe)))
+    assert model.training["recipe"] | {"sampling": None} == planned | {"sampling": None}
     assert model.training["seed"] == 0 and model.defaults == recipe.sampling
     assert (
         read_tensors(shipped_path(name), "checkpoint")[0]["network.stem.bias"].dtype == torch.half

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from diffusion_lib.denoisers import Denoiser, Network, clipped, network_denoiser
-from diffusion_lib.guidance import guided_network
+from diffusion_lib.guidance import guided_network, only_below
 from diffusion_lib.mlp import MLP
 from diffusion_lib.models.devices import pick_device
 from diffusion_lib.models.files import ASSETS, RESTORE, read_tensors, write_tensors
@@ -66,6 +66,7 @@ class Model:
         self,
         labels: Label | Sequence[Label] | Tensor | None = None,
         guidance: float = 1.0,
+        guide_below: int | None = None,
         clip: bool = True,
     ) -> Denoiser:
         """The network as a denoiser: told the labels, guided, and clipped to the data's range."""
@@ -83,6 +84,8 @@ class Model:
             network = guided_network(network, self.null, guidance)
         told = torch.tensor(self.null) if indices is None or guidance == 0 else indices
         denoiser = network_denoiser(network, self.target, told)
+        if guide_below is not None:
+            denoiser = only_below(guide_below, denoiser, self.denoiser(labels, clip=False))
         return clipped(denoiser, *self.data_range) if clip and self.data_range else denoiser
 
 

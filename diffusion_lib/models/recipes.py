@@ -36,8 +36,9 @@ RECIPES = {
             steps=2500,
             batch_size=48,
             learning_rate=6e-3,
+            target="v",
             t_focus=(0.55, 0.18),
-            sampling=Settings("ddim", 20, eta=1.0, guidance=1.3),
+            sampling=Settings("ddim", 20, eta=0.8, guidance=1.9, guide_below=720),
         ),
         Recipe(
             "classic",
@@ -71,7 +72,7 @@ RECIPES = {
             learning_rate=3e-3,
             t_focus=(0.55, 0.2),
             ema_decay=0.998,
-            sampling=Settings("ddim", 20, eta=1.0),
+            sampling=Settings("ddim", 32, eta=0.7, guidance=1.5, guide_below=750),
         ),
         Recipe(  # untested: it has not yet run on a GPU
             "gpu",
@@ -81,8 +82,9 @@ RECIPES = {
             batch_size=256,
             learning_rate=2e-3,
             t_focus=(0.55, 0.2),
+            target="v",
             ema_decay=0.999,
-            sampling=Settings("ddim", 20, eta=1.0),
+            sampling=Settings("ddim", 32, eta=0.7, guidance=1.5, guide_below=750),
         ),
     )
 }

@@ -41,7 +41,9 @@ def settings_for(
         if settings.sampler != "ddim":
             raise ValueError(f"eta belongs to the ddim sampler, not to {settings.sampler}")
         settings = replace(settings, eta=float(eta))
-    return settings if guidance is None else replace(settings, guidance=guidance)
+    if guidance is not None:  # the caller's guidance holds at every step
+        settings = replace(settings, guidance=guidance, guide_below=None)
+    return settings
 
 
 def sample(
@@ -85,7 +87,7 @@ def sample(
 
     def run(stream: int, batch: Tensor) -> Iterator[Tensor]:
         told = None if indices is None else indices[stream * size :][:size]
-        denoiser = model.denoiser(told, settings.guidance)
+        denoiser = model.denoiser(told, settings.guidance, settings.guide_below)
         draw_noise = noise_source(batch.shape, seed, model.device, stream)
         return (s.x for s in trajectory(denoiser, settings.step, draw_noise(), levels, draw_noise))
 

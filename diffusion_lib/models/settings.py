@@ -26,6 +26,7 @@ class Settings:
     steps: int = 50
     eta: float = 0.0
     guidance: float = 1.0
+    guide_below: int | None = None  # guide only where t is less than this
 
     @property
     def step(self) -> Step:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import torch
+from matplotlib import rc_context
 from PIL import Image
 from torch import Tensor
 
@@ -82,7 +83,7 @@ def strip(title: str, frames: Iterable[Tensor], columns: int = 10) -> Track:
 def film(title: str, panels: Iterable[Panel], width: float = 2.9) -> Track:
     """A track of plots: one panel for each frame."""
     frames = []
-    with canvas(width, 2.7) as sheet:
+    with canvas(width, 2.7) as sheet, rc_context({"legend.loc": "upper right"}):
         axes = sheet.subplots()
         for panel in panels:
             axes.clear()

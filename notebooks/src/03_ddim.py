@@ -239,28 +239,34 @@ with bands from the lowest to the highest.
 real, eta_0, eta_1 = recorded("real"), recorded("steps-eta-0"), recorded("steps-eta-1")
 
 
-def against_steps(figure, label, log):
+def against_steps(figure, label):
     series = {"η = 1 (DDPM)": getattr(eta_1, figure), "η = 0": getattr(eta_0, figure)}
     floor = ("real digits", getattr(real, figure).mean())
-    return show.curves(eta_1.settings, series, "steps", label, log=log, floor=floor)
+    return show.curves(eta_1.settings, series, "steps", label, log="x", floor=floor)
 
 
 show.figure(
-    against_steps("distance", "Fréchet distance", "xy"),
-    against_steps("accuracy", "accuracy", "x"),
-    alt="STEPS_ALT",
+    against_steps("distance", "Fréchet distance"),
+    against_steps("accuracy", "accuracy"),
+    alt="The distance falls steeply up to 20 steps and is flat after that. Accuracy is highest with the fewest steps.",
 )
 
 # %% [markdown]
 r"""
-STEPS_TEXT
+**Yes.** At $\eta = 1$, 50 steps score the same as 1,000, to within the spread of the seeds, for a twentieth
+of the work. Even 20 come close.
+
+Two things here may surprise you. First, $\eta = 0$ is ahead only at 10 steps or fewer. After that it levels
+off higher: our small network makes mistakes, and fresh noise washes some of them out. Second, accuracy is
+*highest* with the fewest steps. Long steps give digits that are close to the average, easy to read and
+all alike. That is why we need both figures.
 
 ## Noise as an address
 
 At $\eta = 0$ the sampler is a plain function from noise to image. So we can walk from one noise to
 another and watch the digit change.
 
-The straight line between two noises is a poor road. In 784 dimensions, nearly every draw of
+The straight line between two noises is a risky road. In 784 dimensions, nearly every draw of
 $\mathcal N(0, I)$ has length close to $\sqrt{784} = 28$, and two draws are almost at right angles. Their
 midpoint is only about 20 long, and the network has never seen such a thing. *Spherical*
 interpolation goes round the arc, and keeps the length.
@@ -278,14 +284,15 @@ u = torch.linspace(0, 1, 9).view(9, 1, 1, 1)
 roads = {"arc": slerp(a, b, u), "straight": torch.lerp(a, b, u)}
 print("length at the midpoint:", {name: round(x[4].norm().item(), 1) for name, x in roads.items()})
 show.digits(
-    {name: final(run(model.denoiser(6), ddim(0), x, 30)) for name, x in roads.items()},
+    {name: final(run(model.denoiser(3), ddim(0), x, 30)) for name, x in roads.items()},
     [f"{value:.2f}" for value in u.flatten()],
-    alt="Two rows in which one handwritten 6 changes gradually into another.",
+    alt="Two rows in which one handwritten 3 changes gradually into another.",
 )
 
 # %% [markdown]
 r"""
-SLERP_TEXT
+Along the arc, the handwriting changes gradually. This model copes with the straight line too, and the
+rows differ little. But only the arc stays among inputs like those it was trained on.
 
 ### Inversion
 

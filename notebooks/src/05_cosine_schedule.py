@@ -179,9 +179,9 @@ show.explore(design, shift=FloatSlider(0, min=-4, max=8, step=1))
 r"""
 <details><summary>Answer</summary>
 
-At low noise. A shift of about 2 puts more of the points on the arms, because the arms only appear
+At low noise. A shift of 1 or 2 clears the strays from between the arms, because the arms only appear
 when the noise is smaller than the gaps between them. Go much further and too few steps are left for
-the overall shape, so the spiral shrinks towards its centre. Large photographs want the opposite
+the overall shape, so the points crowd at the centre. Large photographs want the opposite
 shift: with so many pixels to average, their shapes survive far more noise.
 
 </details>
@@ -192,12 +192,12 @@ For digits we can find the stretch that matters by experiment. Start a run with 
 any digit may come. Pause it. From that one state, finish the run 32 times with different fresh noise.
 If the 32 futures are all sorts of digits, nothing was decided yet. If they agree, it was.
 
-We use two matched models that differ only in their schedule, and six runs of each.
+We use two matched models that differ only in their schedule, and twelve runs of each.
 """
 
 # %%
 models = {"linear": dl.load("v-linear"), "cosine": dl.load("v-cosine")}
-RUNS, FUTURES, PAUSES = 6, 32, range(0, 20, 2)
+RUNS, FUTURES, PAUSES = 12, 32, range(1, 20, 2)
 
 
 def futures_of(model):
@@ -218,7 +218,7 @@ paused = {name: [m.schedule.levels(20)[pause] for pause in PAUSES] for name, m i
 pause_times = [int(level.t) for level in paused["linear"]]
 
 # %%
-SHOWN = 0  # which of the six runs
+SHOWN = 6  # which of the twelve runs
 show.scrubber(
     *(show.strip(name, images[:, SHOWN], columns=8) for name, images in futures.items()),
     captions=(f"paused at t = {t}" for t in pause_times),
@@ -253,7 +253,11 @@ show.figure(
 
 # %% [markdown]
 r"""
-FORK_TEXT
+Sampling runs from right to left in the first plot. The digit is decided at about $t = 450$ with cosine,
+and $t = 250$ with linear. Against log-SNR the two curves are nearly one: most of the deciding happens
+between −4 and 0, whatever the schedule. **A 4 becomes a 4 at a noise level, not at a time.** The linear
+run spends its first third below that stretch, where the futures are as varied as ever. Cosine gets there
+almost at once.
 
 ### Is cosine better, then?
 
@@ -266,7 +270,10 @@ show.scores(recorded("matched"), recorded("real"))
 
 # %% [markdown]
 r"""
-QUALITY_TEXT
+Not across the board. For $\varepsilon$ and for $v$, the two schedules' ranges overlap. The only clear gap in
+distance is between the two $x_0$-models, and that rests on one training run of each. With 50 steps, even
+the linear schedule puts more than ten in the stretch that matters. Where a schedule spends its steps counts for more
+when you have few, as with the spiral.
 
 ## Trouble at the far end
 
@@ -290,13 +297,13 @@ far_end = {
 }
 show.digits(
     far_end,
-    alt="The noise model draws digits when clipped and garbage when not. The v model needs no clipping.",
+    alt="The noise model draws digits when clipped, and malformed or wrong ones when not. The v model needs no clipping.",
 )
 
 # %% [markdown]
 r"""
-Unclipped, the very first step throws the image far outside anything that the network has seen, and
-it never recovers. The $v$-model divides by nothing, and needs no rescue. The pieces can be swapped
+Unclipped, the very first step throws the image far outside anything that the network has seen. What
+comes back is mostly scribble. The $v$-model divides by nothing, and needs no rescue. The pieces can be swapped
 freely, but not every pair is a good one.
 
 ### Zero terminal SNR

@@ -20,3 +20,9 @@ assert all(error("v", t, "x0") < 1.15 * min(error(n, t, "x0") for n in models) f
 own = {name: torch.stack([e[name] for e in errors[name]]) for name in models}
 ranges = {name: loss.max() / loss.min() for name, loss in own.items()}
 assert own["ε"].argmax() == 0 and 2 < ranges["v"] < min(ranges["ε"], ranges["x0"])
+
+matched = recorded("matched")
+distance = dict(zip(matched.settings[:3], matched.distance, strict=False))
+assert matched.accuracy[:3].mean(1).max() - matched.accuracy[:3].mean(1).min() < 0.01
+assert distance["v-linear"].min() < distance["eps-linear"].mean() < distance["v-linear"].max()
+assert distance["x0-linear"].min() > max(distance["eps-linear"].max(), distance["v-linear"].max())
