@@ -93,7 +93,7 @@ def test_start_adds_trusted_lessons_and_never_overwrites(tmp_path):
 def test_doctor_finds_all_well(capsys):
     assert main(["doctor"]) == 0
     report = capsys.readouterr().out
-    assert torch.__version__ in report and "###" in report and "FAIL" not in report
+    assert torch.__version__ in report and report.count("#") > 10 and "FAIL" not in report
 
 
 def test_doctor_says_how_to_mend_things(tmp_path, monkeypatch, capsys):

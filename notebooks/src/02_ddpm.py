@@ -451,7 +451,7 @@ The last quarter of the run mostly cleans up an image that is already decided.
 </details>
 
 Now change how much fresh noise each step adds; 1 is what we derived. To keep it quick this uses 50
-longer steps, which the next lesson justifies. What do you expect at 0? And at 1.3?
+longer steps, which the next lesson justifies. What do you expect at 0? And at 1.5?
 """
 
 
@@ -471,8 +471,8 @@ show.explore(
 r"""
 <details><summary>Answer</summary>
 
-At 0 the ten digits are almost the same, like the points on their one spot. Well above 1 they fill
-with stray ink: there is more noise in the image than the network was told to expect.
+At 0 the ten digits are almost the same, like the points on their one spot. Well above 1 they grow
+stray strokes: there is more noise in the image than the network was told to expect.
 
 </details>
 

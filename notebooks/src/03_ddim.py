@@ -279,7 +279,7 @@ def slerp(a, b, u):
     return (torch.sin((1 - u) * angle) * a + torch.sin(u * angle) * b) / torch.sin(angle)
 
 
-a, b = noise_source((2, 1, 1, 28, 28), seed=1)()
+a, b = digit_starts[1:2], digit_starts[2:3]
 u = torch.linspace(0, 1, 9).view(9, 1, 1, 1)
 roads = {"arc": slerp(a, b, u), "straight": torch.lerp(a, b, u)}
 print("length at the midpoint:", {name: round(x[4].norm().item(), 1) for name, x in roads.items()})

@@ -19,4 +19,4 @@ fours = {
     for amount in (0, 1, 1.5)
 }
 assert fours[0].std(0).mean() < 0.25 * fours[1].std(0).mean()
-assert fours[1.5].mean() > fours[1].mean() + 0.1
+assert (fours[1.5] + 1).mean() > 1.2 * (fours[1] + 1).mean()

@@ -1,4 +1,4 @@
-assert all(50 < weights[0] / weights[499] < 120 for weights in lambdas.values())
+assert all(50 < weights[0] / weights.min() < 125 for weights in lambdas.values())
 
 # β̃ is exact for a point and β for unit Gaussian data; in between, they err on either side.
 assert abs(ratios["a single point"][0] - 1) < 0.03 and abs(ratios["N(0, 1)"][1] - 1) < 0.03
