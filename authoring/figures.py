@@ -19,7 +19,7 @@ FIGURES = ROOT / "figures"
 def banner() -> Image.Image:
     """Four runs of the shipped model, with time going to the right."""
     model, draw_noise = dl.load("mnist"), noise_source((4, 1, 28, 28), seed=0)
-    denoiser = model.denoiser([2, 0, 2, 7], model.defaults.guidance, model.defaults.guide_below)
+    denoiser = model.denoiser([2, 0, 2, 7], model.defaults.guidance, model.defaults.guide_between)
     levels = model.schedule.levels(26)
     states = list(trajectory(denoiser, model.defaults.step, draw_noise(), levels, draw_noise))[::2]
     runs = torch.stack([state.x for state in states], 1).flatten(0, 1)

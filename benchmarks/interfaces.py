@@ -1,52 +1,65 @@
-"""Time what a learner waits for. Run `python -m benchmarks.interfaces` on a quiet Linux machine."""
+"""Everything that a user waits for. `comparison` times the `train` command to its end."""
 
-import statistics
-import subprocess
-import sys
 import tempfile
 import time
-import timeit
-from collections.abc import Callable
 from functools import partial
 
 from nbformat.v4 import new_code_cell
 
 import diffusion_lib as dl
 from authoring.notebooks import SOURCES, execute, read_source
-from diffusion_lib.models.devices import describe
+from benchmarks.measure import PRINT_PEAK, cold, command, in_float32, row, seconds, table
+from diffusion_lib.models.settings import TEXTBOOK_STEPS
 
-# Runs in a lesson's kernel after Run All. VmHWM is its peak memory.
-PROBE = r"""
-import gc, pathlib, re, statistics, timeit
+# Runs in a lesson's kernel after Run All, and prints each explorer's seconds.
+TIME_EXPLORERS = """
+import gc, statistics, timeit
 from diffusion_lib.show.explorer import Explorer
-peak = re.search(r"VmHWM:\s*(\d+)", pathlib.Path("/proc/self/status").read_text())[1]
-print(f"{int(peak) / 1e6:.2f} GB", end="")
 for explorer in [thing for thing in gc.get_objects() if type(thing) is Explorer]:
-    seconds = statistics.median(timeit.repeat(explorer.refresh, number=1, repeat=3))
-    print(f", explorer {seconds:.2f} s", end="")
+    print(statistics.median(timeit.repeat(explorer.refresh, number=1, repeat=3)))
+"""
+TWO_STEPS = """
+import dataclasses, diffusion_lib as dl
+from diffusion_lib.models.recipes import RECIPES
+dl.train(dataclasses.replace(RECIPES["quick"], steps=2), {out!r})
 """
 
 
-def report(name: str, job: Callable[[], object], repeat: int = 5) -> None:
-    print(f"{name:32} {statistics.median(timeit.repeat(job, number=1, repeat=repeat)):7.3f} s")
-
-
-def main() -> None:
+def library() -> None:
     model = dl.load("mnist")
-    print(describe(model.device))
-    report("load", dl.load)
-    for n, repeat in (1, 9), (100, 5), (2000, 1):
-        report(f"sample {n}", partial(dl.sample, model, 3, n=n), repeat)
+    table("`dl.sample` from `mnist`", "1 digit, s", "100 digits, s")
+    for sampler in None, *TEXTBOOK_STEPS:
+        draw, repeat = partial(dl.sample, model, 3, sampler=sampler), 1 if sampler == "ddpm" else 3
+        row(sampler or "defaults", *(seconds(partial(draw, n=n), repeat) for n in (1, 100)))
+    row("`dl.load`", seconds(dl.load), "")
+
+
+def cold_starts() -> None:
+    table("from a cold start", "s", "peak memory, GB")
+    row("`import diffusion_lib`", *cold("import diffusion_lib"))
+    row("`import torch`", *cold("import torch"))
+    row("import, and `dl.load`", *cold("import diffusion_lib as dl; dl.load()"))
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "diffusion_lib", "sample", "3", "--out", f"{folder}/a.png"]
-        report("sample command, cold", partial(subprocess.check_output, command), 3)
+        for model, n in ("mnist", 1), ("mnist", 1000), ("mnist", 10_000), ("mnist-1step", 10_000):
+            words = "sample", 3, "-n", n, "--model", model, "--out", f"{folder}/a.png"
+            row(f"`sample` command, {n:,} from `{model}`", *command(*words))
+        row("`quick`, cut to two steps", *cold(TWO_STEPS.format(out=f"{folder}/m")))
+
+
+def lessons() -> None:
+    table("lesson, in float32", "Run All, s", "peak memory, GB", "explorer, s")
     for source in SOURCES:
         notebook = read_source(source)
-        notebook.cells += [new_code_cell("import time; print(time.time())"), new_code_cell(PROBE)]
+        probe = "import time; print(time.time())" + PRINT_PEAK + TIME_EXPLORERS
+        notebook.cells.append(new_code_cell(probe))
         started = time.time()
-        finished, probed = (cell.outputs[0].text for cell in execute(notebook).cells[-2:])
-        print(f"{source.stem:32} {float(finished) - started:7.1f} s, {probed}", flush=True)
+        with in_float32():
+            printed = execute(notebook).cells[-1].outputs[0].text
+        finished, peak, *explorers = map(float, printed.split())
+        row(source.stem, finished - started, peak, ", ".join(f"{s:.2f}" for s in explorers))
 
 
-if __name__ == "__main__":
-    main()
+def run() -> None:
+    library()
+    cold_starts()
+    lessons()

@@ -56,7 +56,8 @@ def sample(args: argparse.Namespace) -> int:
 def train(args: argparse.Namespace) -> int:
     import diffusion_lib as dl
 
-    options = {n: getattr(args, n) for n in ("target", "schedule", "seed", "device", "overwrite")}
+    names = "target", "schedule", "teacher", "seed", "device", "overwrite"
+    options = {n: getattr(args, n) for n in names}
     try:
         dl.train(args.recipe, args.out, **options)
     except KeyboardInterrupt:
@@ -92,18 +93,21 @@ def parser() -> Parser:
     command.add_argument("--out", type=path, required=True, help="the PNG to write")
     command.add_argument("--model", default="mnist", help="a shipped name or a checkpoint file")
     command.add_argument("-n", "--n", type=int, help="how many, of one label or of none")
-    command.add_argument("--sampler", help="ddpm or ddim (default: the model's best settings)")
+    command.add_argument("--sampler", help="ddpm, ddim or dpmpp2m (default: the model's best)")
     command.add_argument("--steps", type=int, help="1 to 1000")
-    command.add_argument("--eta", type=float, help="DDIM's fresh noise, 0 to 1")
+    command.add_argument("--eta", type=float, help="fresh noise in ddim and dpmpp2m, 0 to 1")
     command.add_argument("--guidance", type=float, help="0: no label; 1: plain; more: pushed")
     command.add_argument("--seed", type=int, help="default: a new one, which is printed")
     command.set_defaults(run=sample)
 
     command = commands.add_parser("train", parents=[device], help="train a model on MNIST")
-    command.add_argument("--recipe", default="quick", help="quick, matched, cpu, gpu or classic")
+    command.add_argument(
+        "--recipe", default="quick", help="quick, matched, cpu, gpu, classic, 1step or 1step-gpu"
+    )
     command.add_argument("--out", type=path, required=True, help="the checkpoint to write")
     command.add_argument("--target", help="eps, x0 or v (matched only)")
     command.add_argument("--schedule", help="linear, cosine or linear-zero-snr (matched only)")
+    command.add_argument("--teacher", help="the model to distil (1step only; default: mnist)")
     command.add_argument("--seed", type=int, default=0)
     command.add_argument("--overwrite", action="store_true", help="replace an existing checkpoint")
     command.set_defaults(run=train)

@@ -22,7 +22,7 @@ def device() -> str:
 
     chosen = pick_device()
     precision = "bfloat16" if has_bfloat16(chosen) else "float32"
-    return f"{chosen} ({describe(chosen)}); trains in {precision}"
+    return f"{chosen} ({describe(chosen)}); computes in {precision}"
 
 
 def threads() -> str:

@@ -17,8 +17,8 @@ def drop_labels(
     """Replace each label by the null label with probability p."""
     if not 0 <= p <= 1:
         raise ValueError(f"label dropout must be from 0 to 1, not {p}")
-    dropped = torch.rand(labels.shape, generator=generator) < p
-    return torch.where(dropped.to(labels.device), null, labels)
+    dropped = torch.rand(labels.shape, generator=generator, device=labels.device) < p
+    return labels.masked_fill(dropped, null)
 
 
 def guide(unconditional: Tensor, conditional: Tensor, w: float) -> Tensor:
@@ -47,6 +47,9 @@ def guided_network(network: Network, null: int, w: float) -> Network:
     return both
 
 
-def only_below(t: int, pushed: Denoiser, plain: Denoiser) -> Denoiser:
-    """Guide only late steps: early guidance mostly costs variety (Kynkäänniemi et al. 2024)."""
-    return lambda x, level: (pushed if level.t < t else plain)(x, level)
+def only_between(low: int, high: int, pushed: Denoiser, plain: Denoiser) -> Denoiser:
+    """Guide only where low ≤ t < high (Kynkäänniemi et al. 2024).
+
+    Early guidance mostly costs variety, and late guidance mostly costs time.
+    """
+    return lambda x, level: (pushed if low <= level.t < high else plain)(x, level)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from diffusion_lib.denoisers import Denoiser
 from diffusion_lib.schedules import Level
-from diffusion_lib.targets import Estimate
+from diffusion_lib.targets import Estimate, estimate_from_x0
 
 
 class State(NamedTuple):
@@ -91,6 +91,27 @@ def ddim(eta: float = 0.0) -> Step:
             kept, fresh = 1 - eta**2 + eta**2 * ratio, eta**2 * (1 - ratio)  # they add up to 1
             eps = kept.sqrt() * eps + fresh.sqrt() * draw_noise()
         return to.signal * x0 + to.noise * eps
+
+    return step
+
+
+def dpmpp2m(eta: float = 0.0) -> Step:
+    """DPM-Solver++(2M) (Lu et al. 2022, algorithm 2): DDIM, with x0 read at the stride's middle.
+
+    The last two estimates give a straight line in log-SNR, so it costs no extra network call.
+    η = 1 is the paper's SDE solver.
+    """
+    first_order = ddim(eta)
+
+    def step(now: State, to: Level, previous: State | None, draw_noise: DrawNoise) -> Tensor:
+        if previous is not None and to.noise > 0:
+            stride = (to.snr / now.level.snr).log()
+            last_stride = (now.level.snr / previous.level.snr).log()
+            x0 = now.estimate.x0 + stride / last_stride / 2 * (
+                now.estimate.x0 - previous.estimate.x0
+            )
+            now = now._replace(estimate=estimate_from_x0(x0, now.x, now.level))
+        return first_order(now, to, previous, draw_noise)
 
     return step
 

@@ -74,34 +74,34 @@ def noisy_batches(
     The null label is the one after the last class; without labels, every sample has label 0.
     Every t is equally likely, unless `t_weights` says otherwise.
     """
+    device = data.device  # all is kept and drawn there, so that a GPU never waits for a copy
     null = 0 if labels is None else int(labels.max()) + 1
-    all_labels = torch.zeros(len(data), dtype=torch.long) if labels is None else labels
+    all_labels = (torch.zeros(len(data), dtype=torch.long) if labels is None else labels).to(device)
+    levels = [part.to(device) for part in schedule.level(torch.arange(schedule.T))]
     t_weights = torch.ones(schedule.T) if t_weights is None else t_weights
-    t_cdf = t_weights.cumsum(0) / t_weights.sum()
+    t_cdf = (t_weights.cumsum(0) / t_weights.sum()).to(device)
     steps_per_epoch = math.ceil(len(data) / size)
+
+    def seeded(*key: int) -> torch.Generator:
+        """An independent random stream for each key."""
+        state = np.random.SeedSequence([seed, *key]).generate_state(1)
+        return torch.Generator(device).manual_seed(int(state[0]))
 
     @lru_cache(maxsize=1)
     def order(epoch: int) -> tuple[Tensor, ...]:
-        return torch.randperm(len(data), generator=seeded(seed, 0, epoch)).split(size)
+        return torch.randperm(len(data), generator=seeded(0, epoch), device=device).split(size)
 
     def batch(step: int) -> Batch:
         chosen = order(step // steps_per_epoch)[step % steps_per_epoch]
-        x0, n, generator = data[chosen], len(chosen), seeded(seed, 1, step)
+        x0, n, generator = data[chosen], len(chosen), seeded(1, step)
         # One t from each nth of the distribution, which steadies the gradient.
-        u = (torch.arange(n) + torch.rand(n, generator=generator)) / n
-        t = torch.searchsorted(t_cdf[:-1], u)
-        level = schedule.level(t.view(n, *[1] * (x0.ndim - 1)))
-        eps = torch.randn(x0.shape, generator=generator)
+        u = (torch.arange(n, device=device) + torch.rand(n, generator=generator, device=device)) / n
+        t = torch.searchsorted(t_cdf[:-1], u).view(n, *[1] * (x0.ndim - 1))
+        eps = torch.randn(x0.shape, generator=generator, device=device)
         c = drop_labels(all_labels[chosen], label_dropout, null, generator)
-        to = x0.device
-        return Batch(x0, c.to(to), eps.to(to), Level(*(part.to(to) for part in level)))
+        return Batch(x0, c, eps, Level(*(part[t] for part in levels)))
 
     return batch
-
-
-def seeded(*key: int) -> torch.Generator:
-    """An independent random stream for each key."""
-    return torch.Generator().manual_seed(int(np.random.SeedSequence(key).generate_state(1)[0]))
 
 
 def linear_decay(peak: float, steps: int, warmup: float = 0.02) -> Callable[[int], float]:

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 def sinusoidal(t: Tensor, size: int) -> Tensor:
     """(B,) -> (B, size): the hands of clocks that turn once in 63 to about 6,000 steps."""
-    frequencies = torch.logspace(-1, -3, size // 2).to(t.device)
+    frequencies = 10 ** torch.linspace(-1, -3, size // 2, device=t.device)
     angles = t.float()[:, None] * frequencies
     return torch.cat([angles.sin(), angles.cos()], 1)
 
@@ -70,7 +70,8 @@ class Attention(nn.Module):
     def forward(self, x: Tensor, condition: Tensor) -> Tensor:
         tokens = self.qkv(self.norm(x).flatten(2).mT)  # (B, H·W, 3·C)
         q, k, v = tokens.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        seen = F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
+        weights = (q @ k.mT / q.shape[-1] ** 0.5).softmax(-1)  # (B, heads, H·W, H·W)
+        seen = (weights @ v).transpose(1, 2).flatten(2)
         return x + self.out(seen).unflatten(1, x.shape[2:]).movedim(3, 1)
 
 
@@ -88,8 +89,8 @@ class UNet(nn.Module):
 
     def __init__(
         self,
-        widths: Sequence[int] = (16, 48),
-        depths: Sequence[int] = (1, 3),
+        widths: Sequence[int] = (32, 64),
+        depths: Sequence[int] = (1, 2),
         shape: Sequence[int] = (1, 28, 28),
         classes: int = 10,
     ) -> None:

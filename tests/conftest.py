@@ -33,3 +33,8 @@ def tiny():
         batch_size=8,
         sampling=Settings("ddim", 2),
     )
+
+
+@pytest.fixture
+def tiny_distillation():
+    return dataclasses.replace(RECIPES["1step"], teacher="v-cosine", steps=20, batch_size=2)

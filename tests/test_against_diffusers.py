@@ -2,11 +2,11 @@
 
 import pytest
 import torch
-from diffusers import DDIMScheduler, DDPMScheduler
+from diffusers import DDIMScheduler, DDPMScheduler, DPMSolverMultistepScheduler
 from torch.testing import assert_close
 
 from diffusion_lib.denoisers import clipped, exact_denoiser
-from diffusion_lib.samplers import ddim, ddpm, final, trajectory
+from diffusion_lib.samplers import ddim, ddpm, dpmpp2m, final, trajectory
 from diffusion_lib.schedules import SCHEDULES
 from diffusion_lib.targets import TARGETS
 
@@ -24,12 +24,15 @@ def both_ways(kind, step, target, schedule, steps, clip, settings=(), **options)
     scheduler = kind(
         prediction_type=THEIR_TARGET[target],
         timestep_spacing="trailing",
-        clip_sample=clip,
         **THEIR_SCHEDULE[schedule],
         **dict(settings),
     )
-    scheduler.set_timesteps(steps)
     target, schedule = TARGETS[target], SCHEDULES[schedule]
+    if kind is DPMSolverMultistepScheduler:
+        scheduler.set_timesteps(timesteps=[int(level.t) for level in schedule.levels(steps)[:-1]])
+    else:
+        scheduler.register_to_config(clip_sample=clip)
+        scheduler.set_timesteps(steps)
     start = theirs = torch.randn(3, 1, 4, 4)
     generator = torch.Generator().manual_seed(1)
     for t in scheduler.timesteps:
@@ -80,3 +83,14 @@ def test_ddpm(target, schedule, variance, their_name, steps, tolerance):
     settings = {"variance_type": their_name}
     ours, theirs = both_ways(DDPMScheduler, ddpm(variance), target, schedule, steps, True, settings)
     assert_close(ours, theirs, atol=tolerance, rtol=0)
+
+
+@pytest.mark.parametrize("steps", [2, 8, 13, 20, 50])
+@pytest.mark.parametrize(("eta", "their_name"), [(0, "dpmsolver++"), (1, "sde-dpmsolver++")])
+@pytest.mark.parametrize(("target", "schedule"), PAIRS)
+def test_dpmpp2m(target, schedule, eta, their_name, steps):
+    settings = {"algorithm_type": their_name}
+    kind, step = DPMSolverMultistepScheduler, dpmpp2m(eta)
+    assert_close(
+        *both_ways(kind, step, target, schedule, steps, False, settings), atol=1e-4, rtol=0
+    )

@@ -7,9 +7,11 @@ import joblib
 import pytest
 import torch
 from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import diffusion_lib as dl
 from diffusion_lib.models.devices import cap_threads, has_bfloat16, pick_device
+from diffusion_lib.models.prepare import prepare
 from diffusion_lib.samplers import noise_source
 
 GPUS = [
@@ -76,3 +78,53 @@ def test_a_gpu_draws_what_the_cpu_draws(device, model):
 def test_what_a_gpu_trains_runs_on_the_cpu(device, tiny, tmp_path):
     dl.train(dataclasses.replace(tiny, steps=120), tmp_path / "m", device=device)
     assert dl.sample(dl.load(tmp_path / "m", "cpu"), [1], seed=0)[0, 0, :3].mean() < -0.8
+
+
+def test_float32_can_be_asked_for(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True})
+    monkeypatch.setenv("DIFFUSION_PRECISION", "float32")
+    assert not has_bfloat16(torch.device("cpu"))
+    monkeypatch.setenv("DIFFUSION_PRECISION", "half")
+    with pytest.raises(ValueError, match="choose from auto, float32"):
+        has_bfloat16(torch.device("cpu"))
+
+
+each_kind = pytest.mark.parametrize("kind", ["tiny", "tiny_distillation"])
+
+
+@each_kind
+def test_a_training_step_reads_no_number_back(kind, request):
+    """On a GPU, each of these operations would make the CPU wait."""
+    seen = set()
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+            seen.add(operation.overloadpacket.__name__)
+            return operation(*args, **kwargs or {})
+
+    losses = prepare(request.getfixturevalue(kind), 0, torch.device("cpu")).losses()
+    with Watch():
+        next(losses)
+    assert {"convolution_backward", "_fused_adam_"} <= seen
+    assert not seen & {"_local_scalar_dense", "nonzero", "masked_select", "equal"}
+
+
+def test_the_network_compiles_as_one_graph(model):
+    inputs = torch.randn(2, 1, 28, 28), torch.tensor([5.0, 900]), torch.tensor([3, 10])
+    whole = torch.compile(model.network, backend="eager", fullgraph=True)
+    assert_close(whole(*inputs), model.network(*inputs))
+
+
+@each_kind
+@pytest.mark.parametrize("compile", [False, True])
+@pytest.mark.parametrize("device", GPUS[:1])
+def test_cuda_trains_without_synchronising(device, compile, kind, request):
+    recipe = dataclasses.replace(request.getfixturevalue(kind), compile=compile)
+    losses = prepare(recipe, 0, torch.device(device)).losses()
+    next(losses)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        rest = torch.stack(list(losses))
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert rest.is_cuda and rest.isfinite().all()

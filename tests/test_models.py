@@ -15,8 +15,8 @@ from diffusion_lib.course.integrity import damaged_files
 from diffusion_lib.course.results import RESULTS
 from diffusion_lib.data import mnist
 from diffusion_lib.mlp import MLP
-from diffusion_lib.models import sampling
-from diffusion_lib.models.checkpoints import MATCHED, SHIPPED, shipped_path
+from diffusion_lib.models import devices, sampling
+from diffusion_lib.models.checkpoints import SHIPPED, shipped_path
 from diffusion_lib.models.files import HEADER, read_tensors
 from diffusion_lib.models.quality import frechet_distance, read_digits
 from diffusion_lib.models.recipes import recipe_for
@@ -45,22 +45,24 @@ def test_labels_in_any_form(model, labels):
 
 
 def test_naming_a_sampler_gives_its_textbook_settings(model):
-    tuned = dataclasses.replace(model, defaults=Settings("ddim", 7, 0.5, 2.0, 500))
+    tuned = dataclasses.replace(model, defaults=Settings("ddim", 7, 0.5, 2.0, (0, 500)))
     assert sampling.settings_for(tuned, None, None, None, None) == tuned.defaults
     assert sampling.settings_for(tuned, None, 9, None, 0) == Settings("ddim", 9, 0.5, 0)
     assert sampling.settings_for(tuned, "ddim", None, None, None) == Settings("ddim", 50, 0, 1)
     assert sampling.settings_for(tuned, "ddpm", None, None, None) == Settings("ddpm", 1000, 0, 1)
+    assert sampling.settings_for(tuned, "dpmpp2m", None, None, None) == Settings("dpmpp2m", 20)
     unlabelled = dl.sample(tuned, n=1, seed=0)
     assert torch.equal(dl.sample(tuned, [3], guidance=0, seed=0), unlabelled)
     assert not torch.equal(dl.sample(tuned, [3], guidance=1, seed=0), unlabelled)
 
 
-def test_default_guidance_can_wait_for_the_later_steps(model):
-    sizes, late = [], dataclasses.replace(model, defaults=Settings("ddim", 4, 0.0, 2.0, 500))
+def test_default_guidance_can_keep_to_the_middle_steps(model):
+    sizes = []
+    middle = dataclasses.replace(model, defaults=Settings("ddim", 4, 0.0, 2.0, (499, 999)))
     with model.network.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0]))):
-        dl.sample(late, [3])
-        dl.sample(late, [3], guidance=2)
-    assert sizes == [1, 1, 2, 2] + [2, 2, 2, 2]
+        dl.sample(middle, [3])
+        dl.sample(middle, [3], guidance=2)
+    assert sizes == [1, 2, 2, 1] + [2, 2, 2, 2]
 
 
 def test_an_image_does_not_depend_on_how_many_are_drawn(model):
@@ -112,12 +114,22 @@ def test_bad_requests_get_one_clear_line(model, options, message):
     assert "\n" not in str(error.value)
 
 
-@pytest.mark.parametrize(
-    "options", [{"labels": [1], "guidance": 0}, {"labels": [1], "guidance": 2}, {"n": 1}]
-)
-def test_a_model_that_never_saw_the_null_label_refuses_to_use_it(model, options):
+@pytest.mark.parametrize("guidance", [0, 2])
+def test_a_model_that_never_saw_the_null_label_refuses_to_use_it(model, guidance):
     with pytest.raises(ValueError, match="never saw the null label"):
-        dl.sample(dataclasses.replace(model, label_dropout=0.0), **options)
+        dl.sample(dataclasses.replace(model, label_dropout=0.0), [1], guidance=guidance)
+
+
+def test_only_a_checkpoints_own_settings_use_bfloat16(monkeypatch):
+    model, seen = dl.load("mnist"), []
+    monkeypatch.setattr(devices, "has_bfloat16", lambda device: True)
+    with model.network.stem.register_forward_hook(lambda _, x, output: seen.append(output.dtype)):
+        fast = dl.sample(model, range(10), steps=2, seed=0)
+        dl.sample(model, [3], sampler="ddim", steps=1)
+        monkeypatch.setattr(devices, "has_bfloat16", lambda device: False)
+        exact = dl.sample(model, range(10), steps=2, seed=0)
+    assert seen == [torch.bfloat16] * 2 + [torch.float32] * 3
+    assert 0 < (fast - exact).abs().mean() < 0.01
 
 
 def test_a_saved_model_gives_the_same_samples(model, tmp_path):
@@ -157,7 +169,7 @@ def rewritten(tensors=(), **changes):
         (lambda: rewritten(format=2), "format 2.*update the course"),
         (lambda: rewritten(target="flow"), "does not hold the model"),
         (lambda: rewritten({"network.stem.bias": torch.ones(3)}), "does not hold the model"),
-        (lambda: rewritten({"network.stem.bias": torch.full((16,), math.nan)}), "NaN"),
+        (lambda: rewritten({"network.stem.bias": torch.full((32,), math.nan)}), "NaN"),
     ],
 )
 def test_a_bad_checkpoint_is_named_in_one_line(content, message, tmp_path):
@@ -182,11 +194,10 @@ def test_the_shipped_files_match_their_checksums():
 
 @pytest.mark.parametrize("name", SHIPPED)
 def test_each_shipped_model_came_from_its_documented_recipe(name):
-    recipe = recipe_for("matched", *name.split("-")) if name in MATCHED else recipe_for("cpu")
-    model = dl.load(name)
-    planned = json.loads(json.dumps(dataclasses.asdict(recipe)))
-    assert model.training["recipe"] | {"sampling": None} == planned | {"sampling": None}
-    assert model.training["seed"] == 0 and model.defaults == recipe.sampling
+    words = {"mnist": ["cpu"], "mnist-1step": ["1step"]}.get(name, ["matched", *name.split("-")])
+    recipe, model = recipe_for(*words), dl.load(name)
+    assert model.training["recipe"] == json.loads(json.dumps(dataclasses.asdict(recipe)))
+    assert model.training["seed"] == 0 and (model.one_step or model.defaults == recipe.sampling)
     assert (
         read_tensors(shipped_path(name), "checkpoint")[0]["network.stem.bias"].dtype == torch.half
     )

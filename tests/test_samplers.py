@@ -7,7 +7,7 @@ from torch.testing import assert_close
 from diffusion_lib.data import Mixture, five_modes
 from diffusion_lib.denoisers import clipped, exact_denoiser
 from diffusion_lib.guidance import drop_labels, guide, guided, guided_network
-from diffusion_lib.samplers import State, ddim, ddpm, final, noise_source, trajectory
+from diffusion_lib.samplers import State, ddim, ddpm, dpmpp2m, final, noise_source, trajectory
 from diffusion_lib.schedules import SCHEDULES, cosine, level_at, linear
 from diffusion_lib.targets import EPS, X0, Estimate, V
 
@@ -70,7 +70,7 @@ def test_a_noisy_step_refuses_to_run_backwards(step):
         one_step(step, says(EPS, 0.0), 1.0, 0.64, 0.36)
 
 
-@pytest.mark.parametrize("step", [ddpm(), ddpm("beta"), ddim(0), ddim(0.5)])
+@pytest.mark.parametrize("step", [ddpm(), ddpm("beta"), ddim(0), ddim(0.5), dpmpp2m(), dpmpp2m(1)])
 @pytest.mark.parametrize("schedule", SCHEDULES.values(), ids=SCHEDULES)
 def test_a_known_mixture_is_recovered(schedule, step):
     mixture = Mixture(tensor([[4.0, 0], [-2, 2], [0, -3]]), 0.4, tensor([0.5, 0.3, 0.2]))
@@ -78,6 +78,28 @@ def test_a_known_mixture_is_recovered(schedule, step):
     misses = x - mixture.means[mixture.mode_of(x)]
     assert_close(mixture.shares(x), mixture.weights, atol=0.03, rtol=0)
     assert misses.mean(0).abs().max() < 0.03 and misses.std() == approx(0.4, rel=0.06)
+
+
+@pytest.mark.parametrize(("step", "order"), [(ddim(), 1), (dpmpp2m(), 2)])
+def test_order_of_convergence(step, order):
+    """For Gaussian data the exact path only rescales x, by the ratio of the marginal deviations."""
+    gaussian, errors = exact_denoiser(torch.zeros(1, 1), std=0.5), []
+    for steps in 16, 32, 64:
+        levels = [level_at(log_snr.sigmoid()) for log_snr in torch.linspace(-6, 6, steps + 1)]
+        first, last = ((0.25 * lv.signal**2 + lv.noise**2).sqrt() for lv in (levels[0], levels[-1]))
+        x = final(trajectory(gaussian, step, torch.ones(1, 1), levels, None))
+        errors.append(abs(float(x - last / first)))
+    assert tensor(errors).log2().diff().tolist() == approx([-order] * 2, abs=0.2)
+
+
+@pytest.mark.parametrize("eta", [0, 1])
+@pytest.mark.parametrize("steps", [1, 2, 3, 13, 1000])
+@pytest.mark.parametrize("schedule", SCHEDULES.values(), ids=SCHEDULES)
+def test_dpmpp2m_stays_finite_and_near_the_data(schedule, steps, eta):
+    x = run(
+        exact_denoiser(torch.ones(1, 2), std=0.5), dpmpp2m(eta), (200, 2), schedule.levels(steps)
+    )
+    assert (x.mean() - 1).abs() < 0.15 and x.std() < 0.7
 
 
 def test_a_deviation_is_not_a_variance():

@@ -1,6 +1,4 @@
 import dataclasses
-import errno
-import importlib
 import os
 import re
 
@@ -11,17 +9,11 @@ from torch.testing import assert_close
 
 import diffusion_lib as dl
 from diffusion_lib.models import devices
-from diffusion_lib.models.muon import orthogonalise
+from diffusion_lib.models.muon import Muon, orthogonalise
 from diffusion_lib.models.recipes import RECIPES
 from diffusion_lib.schedules import linear
 from diffusion_lib.training import EMA, noisy_batches
 from diffusion_lib.unet import UNet, sinusoidal
-
-training = importlib.import_module("diffusion_lib.models.train")
-
-
-def weights(model):
-    return model.network.state_dict()
 
 
 def test_a_batch_depends_only_on_the_seed_and_the_step():
@@ -86,7 +78,17 @@ def test_muon_evens_out_singular_values(shape):
     assert values.min() > 0.6 and values.max() < 1.3
 
 
-@pytest.mark.parametrize("name", RECIPES)
+def test_muon_moves_each_network_at_its_own_pace():
+    slow, fast = torch.nn.Linear(8, 8), torch.nn.Linear(8, 8)
+    for weight in *slow.parameters(), *fast.parameters():
+        weight.data.zero_()
+        weight.grad = torch.linspace(-1, 2, weight.numel()).view_as(weight)
+    Muon({slow: 1.0, fast: 5.0}, weight_decay=0.0).step()
+    assert slow.weight.any() and slow.bias.any()
+    assert_close((fast.weight, fast.bias), (5 * slow.weight, 5 * slow.bias))
+
+
+@pytest.mark.parametrize("name", [name for name in RECIPES if "1step" not in name])
 def test_every_recipe_takes_a_step(name, tiny, tmp_path):
     recipe = dataclasses.replace(RECIPES[name], steps=2, batch_size=2, sampling=tiny.sampling)
     model = dl.train(recipe, tmp_path / "m")
@@ -101,75 +103,6 @@ def test_training_learns_reports_and_leaves_a_grid(tiny, tmp_path, capsys):
     assert re.search(r"120/120, 00:00 left, loss 0\.\d+", capsys.readouterr().err)
     assert model.training["seed"] == 3 and model.training["recipe"]["steps"] == 120
     assert dl.sample(model, [1], seed=0)[0, 0, :3].mean() < -0.8  # it knows the margin is black
-
-
-def interrupt_at(monkeypatch, step, action):
-    update = EMA.update
-
-    def watched(ema, network):
-        update(ema, network)
-        if ema.updates == step:
-            action(ema, network)
-
-    monkeypatch.setattr(EMA, "update", watched)
-    monkeypatch.setattr(training, "SAVE_EVERY", 0)
-
-
-def press_ctrl_c(ema, network):
-    raise KeyboardInterrupt
-
-
-@pytest.mark.parametrize("optimizer", ["muon", "adam"])
-def test_a_stopped_run_goes_on_to_the_same_weights(optimizer, tiny, tmp_path, monkeypatch):
-    tiny = dataclasses.replace(tiny, optimizer=optimizer)
-    unbroken = dl.train(tiny, tmp_path / "a")
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        interrupt_at(patch, 15, press_ctrl_c)
-        dl.train(tiny, tmp_path / "b")
-    with pytest.raises(ValueError, match="another recipe or seed"):
-        dl.train(tiny, tmp_path / "b", seed=1)
-    interrupt_at(monkeypatch, 5, press_ctrl_c)  # it must not start again from the beginning
-    assert_close(weights(dl.train(tiny, tmp_path / "b")), weights(unbroken), rtol=0, atol=0)
-
-
-def test_a_save_and_a_preview_do_not_disturb_training(tiny, tmp_path, monkeypatch, model):
-    def preview(ema, network):
-        so_far = dataclasses.replace(model, network=ema.network)
-        dl.save(so_far, tmp_path / "preview")
-        dl.sample(so_far, [1], steps=2)
-
-    plain = dl.train(tiny, tmp_path / "a")
-    interrupt_at(monkeypatch, 10, preview)
-    assert_close(weights(dl.train(tiny, tmp_path / "b")), weights(plain), rtol=0, atol=0)
-    assert (tmp_path / "preview").exists()
-
-
-def test_a_nan_stops_training_and_keeps_the_last_good_step(tiny, tmp_path, monkeypatch):
-    interrupt_at(monkeypatch, 12, lambda ema, network: network.stem.bias.data.fill_(torch.nan))
-    with pytest.raises(ValueError, match="loss became nan by step 20"):
-        dl.train(tiny, tmp_path / "m")
-    monkeypatch.undo()
-    assert os.listdir(tmp_path) == ["m.resume"]
-    assert dl.sample(dl.train(tiny, tmp_path / "m"), [1]).isfinite().all()
-
-
-def test_a_checkpoint_is_replaced_only_when_asked(tiny, tmp_path):
-    (out := tmp_path / "m").write_text("precious")
-    with pytest.raises(ValueError, match="exists"):
-        dl.train(tiny, out)
-    assert out.read_text() == "precious"
-    assert dl.train(tiny, out, overwrite=True).training["recipe"]["steps"] == 20
-
-
-def test_a_full_disk_keeps_the_old_file(model, tmp_path, monkeypatch):
-    def full(descriptor):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    (out := tmp_path / "m").write_text("precious")
-    monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(ValueError, match="No space left"):
-        dl.save(model, out)
-    assert os.listdir(tmp_path) == ["m"] and out.read_text() == "precious"
 
 
 def test_eps_at_zero_snr_is_refused_before_training(tmp_path):

@@ -10,17 +10,17 @@ import torch
 from torch import Tensor
 
 from diffusion_lib.denoisers import Denoiser, Network, clipped, network_denoiser
-from diffusion_lib.guidance import guided_network, only_below
+from diffusion_lib.guidance import guided_network, only_between
 from diffusion_lib.mlp import MLP
-from diffusion_lib.models.devices import pick_device
-from diffusion_lib.models.files import ASSETS, RESTORE, read_tensors, write_tensors
+from diffusion_lib.models import devices
+from diffusion_lib.models.files import ASSETS, RESTORE, read_tensors, under, write_tensors
 from diffusion_lib.models.settings import Label, Settings, label_indices, require_number
 from diffusion_lib.schedules import Schedule
 from diffusion_lib.targets import TARGETS, Target
 from diffusion_lib.unet import UNet
 
 MATCHED = ("eps-linear", "x0-linear", "v-linear", "eps-cosine", "x0-cosine", "v-cosine")
-SHIPPED = ("mnist", *MATCHED)
+SHIPPED = ("mnist", "mnist-1step", *MATCHED)
 NETWORKS: dict[str, type[UNet] | type[MLP]] = {"UNet": UNet, "MLP": MLP}
 
 
@@ -37,6 +37,7 @@ class Model:
     label_dropout: float = 0.0
     defaults: Settings = field(default_factory=Settings)
     training: dict[str, Any] = field(default_factory=dict)  # recipe, seed, hardware, seconds
+    one_step: bool = False  # distilled: it knows only the jump from its noisiest level
 
     def __post_init__(self) -> None:
         if self.target.name == "eps" and self.schedule.alpha_bars[-1] == 0:
@@ -60,14 +61,17 @@ class Model:
 
     def predict(self, x: Tensor, t: Tensor, labels: Tensor) -> Tensor:
         """The network's answer, on the device that x came from."""
+        if self.one_step and (t != self.schedule.T - 1).any():
+            raise ValueError("a one-step model knows only one level: use schedule.levels(1)")
         return self.network(*(part.to(self.device) for part in (x, t, labels))).to(x.device)
 
     def denoiser(
         self,
         labels: Label | Sequence[Label] | Tensor | None = None,
         guidance: float = 1.0,
-        guide_below: int | None = None,
+        guide_between: tuple[int, int] | None = None,
         clip: bool = True,
+        bfloat16: bool = False,
     ) -> Denoiser:
         """The network as a denoiser: told the labels, guided, and clipped to the data's range."""
         require_number("guidance", guidance, -100, 100)
@@ -80,12 +84,15 @@ class Model:
             )
         indices = None if labels is None else label_indices(labels, self.classes)
         network: Network = self.predict
+        if bfloat16 and devices.has_bfloat16(self.device):
+            network = devices.in_bfloat16(network, self.device)
         if guidance not in (0, 1):
             network = guided_network(network, self.null, guidance)
         told = torch.tensor(self.null) if indices is None or guidance == 0 else indices
         denoiser = network_denoiser(network, self.target, told)
-        if guide_below is not None:
-            denoiser = only_below(guide_below, denoiser, self.denoiser(labels, clip=False))
+        if guide_between is not None:
+            plain = self.denoiser(labels, clip=False, bfloat16=bfloat16)
+            denoiser = only_between(*guide_between, denoiser, plain)
         return clipped(denoiser, *self.data_range) if clip and self.data_range else denoiser
 
 
@@ -95,9 +102,12 @@ def shipped_path(name: str) -> Path:
 
 def save(model: Model, path: str | Path, dtype: torch.dtype = torch.float32) -> None:
     """Write the model to one safetensors file, replacing any that is there."""
+    write_tensors(Path(path).expanduser(), "checkpoint", *contents(model, dtype))
+
+
+def contents(model: Model, dtype: torch.dtype) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """A checkpoint's tensors and facts. `assemble` is the way back."""
     tensors = {f"network.{k}": v.to(dtype) for k, v in model.network.state_dict().items()}
-    if not all(tensor.isfinite().all() for tensor in tensors.values()):
-        raise ValueError(f"the weights hold NaN or infinite numbers, so {path} was not written")
     facts = {
         "network": {"class": type(model.network).__name__, **model.network.config},
         "schedule": model.schedule.name,
@@ -108,9 +118,9 @@ def save(model: Model, path: str | Path, dtype: torch.dtype = torch.float32) -> 
         "label_dropout": model.label_dropout,
         "defaults": dataclasses.asdict(model.defaults),
         "training": model.training,
+        "one_step": model.one_step,
     }
-    tensors["schedule.betas"] = model.schedule.betas
-    write_tensors(Path(path).expanduser(), "checkpoint", tensors, facts)
+    return tensors | {"schedule.betas": model.schedule.betas}, facts
 
 
 def load(name: str | Path = "mnist", device: str | torch.device | None = None) -> Model:
@@ -126,23 +136,24 @@ def load(name: str | Path = "mnist", device: str | torch.device | None = None) -
     except (KeyError, TypeError, RuntimeError):
         remedy = RESTORE if name in SHIPPED else "copy it again, or train a new one"
         raise ValueError(f"{path} does not hold the model that it describes: {remedy}") from None
-    model.network.to(pick_device(device)).eval().requires_grad_(False)
+    model.network.to(devices.pick_device(device)).eval().requires_grad_(False)
     return model
 
 
 def assemble(tensors: dict[str, Tensor], facts: dict[str, Any]) -> Model:
     with torch.random.fork_rng(devices=[]):  # loading must not move the user's random stream
         network = NETWORKS[facts["network"].pop("class")](**facts["network"])
-    schedule = Schedule(facts["schedule"], tensors.pop("schedule.betas"))
-    network.load_state_dict({k.removeprefix("network."): v for k, v in tensors.items()})
+    network.load_state_dict(under("network.", tensors))
+    between = facts["defaults"].pop("guide_between")
     return Model(
         network,
-        schedule,
+        Schedule(facts["schedule"], tensors["schedule.betas"]),
         TARGETS[facts["target"]],
         tuple(facts["shape"]),
         facts["data_range"] and tuple(facts["data_range"]),
         tuple(facts["classes"]),
         facts["label_dropout"],
-        Settings(**facts["defaults"]),
+        Settings(**facts["defaults"], guide_between=between and tuple(between)),
         facts["training"],
+        facts["one_step"],
     )

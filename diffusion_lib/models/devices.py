@@ -2,11 +2,13 @@
 
 import os
 import platform
+from importlib.util import find_spec
 
 import joblib
 import torch
 
 from diffusion_lib.denoisers import Network
+from diffusion_lib.models.settings import choose
 
 
 def pick_device(name: str | torch.device | None = None) -> torch.device:
@@ -25,22 +27,44 @@ def cap_threads() -> None:
         torch.set_num_threads(quota)
 
 
+def keep_freed_memory() -> None:
+    """Save a page fault for every 4 KB of activations, at every step.
+
+    glibc hands freed blocks back to the system unless it has seen a larger one, up to 32 MiB.
+    """
+    torch.empty(32_000_000, dtype=torch.uint8)
+
+
 def has_bfloat16(device: torch.device) -> bool:
-    """Whether the hardware does bfloat16 itself. Emulated, it is many times slower than float32."""
+    """Whether the hardware does bfloat16 itself. Emulated, it is many times slower than float32.
+
+    DIFFUSION_PRECISION=float32 says to do without.
+    """
+    precision = os.environ.get("DIFFUSION_PRECISION") or "auto"
+    if not choose("DIFFUSION_PRECISION", precision, {"auto": True, "float32": False}):
+        return False
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     features = torch.cpu.get_capabilities() if device.type == "cpu" else {}
     return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
 
 
-def in_bfloat16(network: Network) -> Network:
+def in_bfloat16(network: Network, device: torch.device) -> Network:
     """The same network with its matrix products in bfloat16. Weights and output stay float32."""
 
     def fast(x: torch.Tensor, t: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        with torch.autocast(x.device.type, torch.bfloat16):
+        with torch.autocast(device.type, torch.bfloat16):
             return network(x, t, labels).float()
 
     return fast
+
+
+def compiled(network: Network, device: torch.device) -> Network:
+    """Fuse the network's small operations where that should pay: on CUDA, given Triton.
+
+    On a CPU, compiling takes a minute and saves nothing.
+    """
+    return torch.compile(network) if device.type == "cuda" and find_spec("triton") else network
 
 
 def describe(device: torch.device) -> str:

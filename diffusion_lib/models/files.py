@@ -46,6 +46,8 @@ def write_tensors(path: Path, kind: str, tensors: dict[str, Tensor], facts: dict
     """One safetensors file, with the facts as JSON in its metadata."""
     header = json.dumps({"format": FORMAT, "kind": kind, **facts})
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise ValueError(f"the weights hold NaN or infinite numbers, so {path} was not written")
     write_atomically(path, safetensors.torch.save(tensors, {HEADER: header}))
 
 
@@ -71,3 +73,8 @@ def read_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, An
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise ValueError(f"{path} holds NaN or infinite numbers: {remedy}")
     return tensors, facts
+
+
+def under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The tensors whose names start with the prefix, named without it."""
+    return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}

@@ -5,10 +5,12 @@ emulate slowly.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
+
+OUTER = ("head", "gate", "film", "label", "position")  # the U-Net's matrices that are left to Adam
 
 
 def orthogonalise(matrices: Tensor, iterations: int = 4) -> Tensor:
@@ -28,31 +30,40 @@ def as_matrix(weight: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Adam):
-    """Muon for the hidden matrices, at `boost` times the learning rate, and Adam for the rest."""
+    """Muon for the hidden matrices, at `boost` times the learning rate, and Adam for the rest.
+
+    Each network comes with a pace, by which its learning rate is multiplied.
+    """
 
     def __init__(
         self,
-        network: nn.Module,
-        hidden: Iterable[Tensor],
-        boost: float,
+        paces: Mapping[nn.Module, float],
         weight_decay: float,
         momentum: float = 0.9,
+        boost: float = 2.5,
     ) -> None:
-        super().__init__(network.parameters(), betas=(0.9, 0.99), fused=True)
+        groups = [{"params": net.parameters(), "pace": pace} for net, pace in paces.items()]
+        super().__init__(groups, betas=(momentum, 0.99), fused=True)
         self.boost, self.weight_decay, self.momentum = boost, weight_decay, momentum
         self.alike = defaultdict(list)  # matrices of one shape are orthogonalised together
-        for weight in hidden:
-            self.alike[as_matrix(weight).shape].append(weight)
+        for network, pace in paces.items():
+            for name, weight in network.named_parameters():
+                if weight.ndim > 1 and not any(part in name for part in OUTER):
+                    self.alike[pace, *as_matrix(weight).shape].append(weight)
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
-        lr = self.param_groups[0]["lr"] * self.boost
-        for (rows, columns), weights in self.alike.items():
+        base = self.param_groups[0]["lr"]
+        for (pace, rows, columns), weights in self.alike.items():
+            lr = base * pace * self.boost
             updates = orthogonalise(torch.stack([self.take_gradient(w) for w in weights]))
             for weight, update in zip(weights, updates, strict=True):
                 laid_out = weight.movedim(1, -1).mul_(1 - lr * self.weight_decay)
                 laid_out.sub_(update.reshape_as(laid_out), alpha=lr * max(1, rows / columns) ** 0.5)
+        for group in self.param_groups:
+            group["lr"] = base * group["pace"]
         super().step()
+        self.param_groups[0]["lr"] = base
 
     def take_gradient(self, weight: Tensor) -> Tensor:
         """The gradient with Nesterov momentum. Adam skips a weight whose gradient is gone."""

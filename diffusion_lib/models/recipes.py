@@ -1,6 +1,7 @@
 """Recipes: everything that decides a training run, as plain data."""
 
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from diffusion_lib.models.settings import Settings, choose
 from diffusion_lib.schedules import SCHEDULES
@@ -24,9 +25,26 @@ class Recipe:
     label_dropout: float = 0.1
     ema_decay: float = 0.99
     sampling: Settings = field(default_factory=lambda: Settings("ddim", 50, eta=1.0))
+    compile: bool = False  # on CUDA; it costs more than it saves in a short run
 
 
-RECIPES = {
+@dataclass(frozen=True)
+class Distillation:
+    """A one-step student. Its network, target and schedule are its teacher's."""
+
+    name: str
+    steps: int
+    batch_size: int
+    learning_rate: float
+    teacher: str = "mnist"  # a shipped name or a path
+    start: int = 750  # the t at which the student is told that its noise stands
+    guidance: float = 1.2  # the teacher's, which the student learns with the rest
+    critic_pace: float = 5.0  # the critic must keep up, so it learns this many times as fast
+    ema_decay: float = 0.99
+    compile: bool = False
+
+
+RECIPES: dict[str, Recipe | Distillation] = {
     recipe.name: recipe
     for recipe in (
         Recipe(
@@ -38,7 +56,7 @@ RECIPES = {
             learning_rate=6e-3,
             target="v",
             t_focus=(0.55, 0.18),
-            sampling=Settings("ddim", 20, eta=0.8, guidance=1.9, guide_below=720),
+            sampling=Settings("dpmpp2m", 16, 1.0, 1.4, (300, 700), bfloat16=True),
         ),
         Recipe(
             "classic",
@@ -57,22 +75,24 @@ RECIPES = {
         ),
         Recipe(
             "matched",
-            widths=(16, 48),
-            depths=(1, 3),
+            widths=(32, 64),
+            depths=(1, 2),
             steps=8000,
             batch_size=64,
-            learning_rate=4e-3,
+            learning_rate=3e-3,
+            ema_decay=0.997,
         ),
         Recipe(
             "cpu",
-            widths=(32, 64),
-            depths=(1, 4),
+            widths=(48, 96),
+            depths=(1, 3),
             steps=20_000,
-            batch_size=64,
+            batch_size=128,
             learning_rate=3e-3,
-            t_focus=(0.55, 0.2),
-            ema_decay=0.998,
-            sampling=Settings("ddim", 32, eta=0.7, guidance=1.5, guide_below=750),
+            target="v",
+            t_focus=(0.5, 0.22),
+            ema_decay=0.999,
+            sampling=Settings("dpmpp2m", 16, 1.0, 1.4, (300, 700), bfloat16=True),
         ),
         Recipe(  # untested: it has not yet run on a GPU
             "gpu",
@@ -84,17 +104,36 @@ RECIPES = {
             t_focus=(0.55, 0.2),
             target="v",
             ema_decay=0.999,
-            sampling=Settings("ddim", 32, eta=0.7, guidance=1.5, guide_below=750),
+            compile=True,
+            sampling=Settings("dpmpp2m", 16, 1.0, 1.4, (300, 700), bfloat16=True),
+        ),
+        Distillation("1step", steps=5000, batch_size=32, learning_rate=2e-4, ema_decay=0.995),
+        Distillation(  # untested: it has not yet run on a GPU
+            "1step-gpu",
+            steps=10_000,
+            batch_size=256,
+            learning_rate=2e-4,
+            ema_decay=0.998,
+            compile=True,
         ),
     )
 }
 
 
-def recipe_for(name: str, target: str | None = None, schedule: str | None = None) -> Recipe:
-    """A recipe by name. Only `matched` has options."""
+def recipe_for(
+    name: str,
+    target: str | None = None,
+    schedule: str | None = None,
+    teacher: str | Path | None = None,
+) -> Recipe | Distillation:
+    """A recipe by name, with the few options that it takes."""
     recipe = choose("recipe", name, RECIPES)
     if (target or schedule) and name != "matched":
         raise ValueError(f"only the matched recipe takes a target or a schedule, not {name}")
+    if isinstance(recipe, Distillation):
+        return replace(recipe, teacher=str(teacher or recipe.teacher))
+    if teacher:
+        raise ValueError(f"only the one-step recipes take a teacher, not {name}")
     return replace(
         recipe,
         target=choose("target", target or recipe.target, TARGETS).name,

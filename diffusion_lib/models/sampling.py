@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -30,6 +31,13 @@ def settings_for(
 ) -> Settings:
     """The checkpoint's best settings, or a named sampler's textbook ones, then the options."""
     T, settings = model.schedule.T, model.defaults
+    if model.one_step:
+        if sampler is not None or steps not in (None, 1) or eta or guidance not in (None, 1):
+            raise ValueError(
+                "this model was distilled to one step with its guidance built in: leave sampler, "
+                "steps, eta and guidance out, or use a model such as mnist"
+            )
+        return settings
     if sampler is not None:
         settings = Settings(sampler, choose("sampler", sampler, TEXTBOOK_STEPS) or T)
     settings = replace(settings, steps=min(settings.steps, T))
@@ -38,11 +46,11 @@ def settings_for(
         settings = replace(settings, steps=int(steps))
     if eta is not None:
         require_number("eta", eta, 0, 1)
-        if settings.sampler != "ddim":
-            raise ValueError(f"eta belongs to the ddim sampler, not to {settings.sampler}")
+        if settings.sampler == "ddpm":
+            raise ValueError("eta belongs to the ddim and dpmpp2m samplers, not to ddpm")
         settings = replace(settings, eta=float(eta))
     if guidance is not None:  # the caller's guidance holds at every step
-        settings = replace(settings, guidance=guidance, guide_below=None)
+        settings = replace(settings, guidance=guidance, guide_between=None)
     return settings
 
 
@@ -81,13 +89,17 @@ def sample(
         if len(indices) not in (1, count):
             raise ValueError(f"{len(indices)} labels do not make n={n} samples: leave n out")
         indices = indices.expand(count)
+    elif model.classes and not model.label_dropout:  # it knows no null label, so draw lots
+        indices = torch.from_numpy(np.random.default_rng(seed).integers(model.null, size=count))
 
     samples = torch.empty(count, *model.shape, dtype=torch.float32)
     levels, size = model.schedule.levels(settings.steps), max(1, BATCH_VALUES // values)
 
     def run(stream: int, batch: Tensor) -> Iterator[Tensor]:
         told = None if indices is None else indices[stream * size :][:size]
-        denoiser = model.denoiser(told, settings.guidance, settings.guide_below)
+        denoiser = model.denoiser(
+            told, settings.guidance, settings.guide_between, bfloat16=settings.bfloat16
+        )
         draw_noise = noise_source(batch.shape, seed, model.device, stream)
         return (s.x for s in trajectory(denoiser, settings.step, draw_noise(), levels, draw_noise))
 

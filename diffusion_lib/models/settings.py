@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from diffusion_lib.samplers import Step, ddim, ddpm
+from diffusion_lib.samplers import Step, ddim, ddpm, dpmpp2m
 
 Label = int | str
 Choice = TypeVar("Choice")
 
 MAX_SEED = 2**32 - 1
-TEXTBOOK_STEPS = {"ddpm": None, "ddim": 50}  # None: every timestep
+TEXTBOOK_STEPS = {"ddpm": None, "ddim": 50, "dpmpp2m": 20}  # None: every timestep
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,12 @@ class Settings:
     steps: int = 50
     eta: float = 0.0
     guidance: float = 1.0
-    guide_below: int | None = None  # guide only where t is less than this
+    guide_between: tuple[int, int] | None = None  # guide only where low ≤ t < high
+    bfloat16: bool = False  # where the hardware has it
 
     @property
     def step(self) -> Step:
-        return ddpm() if self.sampler == "ddpm" else ddim(self.eta)
+        return {"ddpm": ddpm(), "ddim": ddim(self.eta), "dpmpp2m": dpmpp2m(self.eta)}[self.sampler]
 
 
 def choose(what: str, name: str, choices: Mapping[str, Choice]) -> Choice:

@@ -38,7 +38,7 @@ or press **Play**. Don't study the code yet: by lesson 06 you will know every na
 def generate(digit, seed):
     best = model.defaults
     draw_noise = noise_source((1, 1, 28, 28), seed)
-    denoiser = model.denoiser(digit, best.guidance, best.guide_below)
+    denoiser = model.denoiser(digit, best.guidance, best.guide_between)
     levels = model.schedule.levels(best.steps)
     states = show.record(trajectory(denoiser, best.step, draw_noise(), levels, draw_noise))
     return show.replay(states, alt=f"Noise turns step by step into a handwritten {digit}.")

@@ -306,8 +306,9 @@ samples: [Bradley & Nakkiran (2024)](https://arxiv.org/abs/2408.09000).
 ## All four pieces
 
 You have now written a schedule, a target, two steps and guidance. Go back to `generate` in
-[lesson 00](00_start_here.ipynb): you can read all of it. It has one refinement. The early steps choose
-among the kinds of 4, so guiding them costs the most variety. `guide_below` guides only below a given $t$
+[lesson 00](00_start_here.ipynb): you can read all of it. It has two refinements. Its step, `dpmpp2m`, is DDIM with a
+correction that allows longer strides. And `guide_between` guides only in the middle of the run, where the digit
+is decided: early guidance mostly costs variety, and late guidance mostly costs time
 ([Kynkäänniemi et al. 2024](https://arxiv.org/abs/2404.07724)). These are that model's choices:
 """
 

@@ -1,0 +1,1 @@
+"""Speed and quality, side by side with diffusers: `python -m benchmarks --help`."""
