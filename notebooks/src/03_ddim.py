@@ -254,7 +254,7 @@ show.figure(
 # %% [markdown]
 r"""
 **Yes.** At $\eta = 1$, 50 steps score the same as 1,000, to within the spread of the seeds, for a twentieth
-of the work. Even 20 come close.
+of the work. So do 20.
 
 Two things here may surprise you. First, $\eta = 0$ is ahead only at 10 steps or fewer. After that it levels
 off higher: our small network makes mistakes, and fresh noise washes some of them out. Second, accuracy is

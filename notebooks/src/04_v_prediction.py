@@ -289,9 +289,9 @@ show.scores(recorded("matched"), recorded("real"), only=["eps-linear", "x0-linea
 
 # %% [markdown]
 r"""
-All three draw digits that are read about equally well, and the $\varepsilon$- and $v$-models cannot be told
-apart. The $\varepsilon$-model's bad first estimates do little harm: they are clipped, and later steps
-overwrite them. This $x_0$-model has the largest distance. Be careful with that, though. Each model was
+Only a little. The $\varepsilon$-model's bad first estimates are clipped, and later steps overwrite them. It is
+misread somewhat more often than the others, and the $x_0$-model has the largest distance. The $v$-model has neither
+weakness. Be careful with that, though. Each model was
 trained once, and the ranges leave out the luck of training. To rank the *targets*, you would need to
 train again with another seed and see the same order.
 

@@ -253,7 +253,7 @@ show.figure(
 
 # %% [markdown]
 r"""
-Sampling runs from right to left in the first plot. The digit is decided at about $t = 450$ with cosine,
+Sampling runs from right to left in the first plot. The digit is decided at about $t = 550$ with cosine,
 and $t = 250$ with linear. Against log-SNR the two curves are nearly one: most of the deciding happens
 between −4 and 0, whatever the schedule. **A 4 becomes a 4 at a noise level, not at a time.** The linear
 run spends its first third below that stretch, where the futures are as varied as ever. Cosine gets there
@@ -270,8 +270,8 @@ show.scores(recorded("matched"), recorded("real"))
 
 # %% [markdown]
 r"""
-Not across the board. For $\varepsilon$ and for $v$, the two schedules' ranges overlap. The only clear gap in
-distance is between the two $x_0$-models, and that rests on one training run of each. With 50 steps, even
+A little, here. Cosine has the lower distance for every target. But only the $x_0$-models are far apart, and each
+row rests on one training run. With 50 steps, even
 the linear schedule puts more than ten in the stretch that matters. Where a schedule spends its steps counts for more
 when you have few, as with the spiral.
 
@@ -297,13 +297,13 @@ far_end = {
 }
 show.digits(
     far_end,
-    alt="The noise model draws digits when clipped, and malformed or wrong ones when not. The v model needs no clipping.",
+    alt="The noise model draws digits when clipped, and mostly white blots when not. The v model needs no clipping.",
 )
 
 # %% [markdown]
 r"""
 Unclipped, the very first step throws the image far outside anything that the network has seen. What
-comes back is mostly scribble. The $v$-model divides by nothing, and needs no rescue. The pieces can be swapped
+comes back is mostly blots. The $v$-model divides by nothing, and needs no rescue. The pieces can be swapped
 freely, but not every pair is a good one.
 
 ### Zero terminal SNR

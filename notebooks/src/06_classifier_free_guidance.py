@@ -248,13 +248,13 @@ show.figure(
     against_w("accuracy", "accuracy"),
     against_w("diversity", "diversity"),
     against_w("distance", "Fréchet distance", log="y"),
-    alt="As w grows, accuracy climbs to 100 per cent and diversity falls. The distance is lowest between 1 and 1.25, then rises steeply.",
+    alt="As w grows, accuracy climbs to 100 per cent and diversity falls. The distance is lowest at 1, then rises steeply.",
 )
 
 # %% [markdown]
 r"""
-A little guidance is nearly free: at $w = 1.25$ most of the misread digits are gone, and the distance has
-hardly moved. Beyond $w = 1.5$ there is no accuracy left to gain, and you only pay. Diversity falls until
+A little guidance is cheap: at $w = 1.25$ most of the misread digits are gone, and the distance has
+risen by less than a fifth. Beyond $w = 1.5$ there is no accuracy left to gain, and you only pay. Diversity falls until
 about $w = 3$, and the distance keeps climbing. At $w = 8$ the samples are as easy to read as real digits,
 and further from them than at any other setting. So never trust an accuracy without a distance beside it.
 

@@ -19,7 +19,7 @@ assert (drawn(0, 20) - drawn(0, 50)).norm() < (drawn(1, 20) - drawn(1, 50)).norm
 # 50 steps match 1,000. η = 0 is ahead only with few steps. Accuracy is highest with the fewest.
 at_0, at_1 = (dict(zip(s.settings, s.distance, strict=True)) for s in (eta_0, eta_1))
 assert at_1[1000].min() < at_1[50].mean() < at_1[1000].max()
-assert at_1[20].mean() < 1.15 * at_1[1000].mean()
+assert at_1[1000].min() < at_1[20].mean() < at_1[1000].max()
 assert all((at_0[steps].mean() < at_1[steps].mean()) == (steps <= 10) for steps in at_0)
 assert all(s.accuracy.mean(1).argmax() == s.diversity.mean(1).argmin() == 0 for s in (eta_0, eta_1))
 

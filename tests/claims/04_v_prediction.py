@@ -14,7 +14,7 @@ for t in range(200, 800, 50):
     assert max(alike) < 1.25 * min(alike)
 assert all(error("ε", 999, "x0") > 3 * error(name, 999, "x0") for name in ("x0", "v"))
 assert all(error("x0", 0, "ε") > 10 * error(name, 0, "ε") for name in ("ε", "v"))
-assert all(error("v", t, "x0") < 1.15 * min(error(n, t, "x0") for n in models) for t in times)
+assert all(error("v", t, "x0") < 1.3 * min(error(n, t, "x0") for n in models) for t in times)
 
 # ε is hardest at low noise. The v loss is the flattest, and is not flat.
 own = {name: torch.stack([e[name] for e in errors[name]]) for name in models}
@@ -23,6 +23,6 @@ assert own["ε"].argmax() == 0 and 2 < ranges["v"] < min(ranges["ε"], ranges["x
 
 matched = recorded("matched")
 distance = dict(zip(matched.settings[:3], matched.distance, strict=False))
-assert matched.accuracy[:3].mean(1).max() - matched.accuracy[:3].mean(1).min() < 0.01
-assert distance["v-linear"].min() < distance["eps-linear"].mean() < distance["v-linear"].max()
-assert distance["x0-linear"].min() > max(distance["eps-linear"].max(), distance["v-linear"].max())
+accuracy = dict(zip(matched.settings[:3], matched.accuracy.mean(1), strict=False))
+assert all(0 < accuracy[name] - accuracy["eps-linear"] < 0.04 for name in ("x0-linear", "v-linear"))
+assert distance["v-linear"].mean() < distance["eps-linear"].mean() < distance["x0-linear"].min()

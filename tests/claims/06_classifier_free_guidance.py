@@ -15,7 +15,7 @@ accuracy, diversity, distance = (
     dict(zip(sweep.settings, figure.mean(1), strict=True))
     for figure in (sweep.accuracy, sweep.diversity, sweep.distance)
 )
-assert 1 - accuracy[1.25] < (1 - accuracy[1]) / 2 and distance[1.25] < 1.15 * distance[1]
+assert 1 - accuracy[1.25] < (1 - accuracy[1]) / 2 and distance[1.25] < 1.2 * distance[1]
 assert accuracy[1.5] > 0.995 and accuracy[8] > real.accuracy.mean() - 0.002
 assert (
     diversity[1] > diversity[1.5] > diversity[2] > diversity[3]
