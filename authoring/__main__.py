@@ -1,12 +1,17 @@
-"""With no arguments, rerun the recorded sweeps, the notebooks and the figures."""
+"""With no arguments, rerun the recorded sweeps and experiments, the notebooks and the figures."""
 
 import argparse
 
-from authoring import figures, notebooks, sweeps
+from authoring import experiments, figures, notebooks, sweeps
 from diffusion_lib.course.integrity import write_manifest
 from diffusion_lib.models.quality import train_classifier
 
-PARTS = {"sweeps": sweeps.rebuild, "notebooks": notebooks.rebuild, "figures": figures.rebuild}
+PARTS = {
+    "sweeps": sweeps.rebuild,
+    "experiments": experiments.rebuild,
+    "notebooks": notebooks.rebuild,
+    "figures": figures.rebuild,
+}
 
 parser = argparse.ArgumentParser(prog="python -m authoring", description=__doc__)
 parser.add_argument("part", nargs="?", choices=[*PARTS, "classifier"], help="only this part")

@@ -1,5 +1,6 @@
 """From a lesson's source to its notebook, with outputs. It never goes the other way."""
 
+import tempfile
 import time
 from pathlib import Path
 
@@ -33,7 +34,9 @@ def read_source(source: Path) -> NotebookNode:
 
 def execute(notebook: NotebookNode) -> NotebookNode:
     """Run All. Each widget is left as the picture that it carries, since its kernel is gone."""
-    NotebookClient(notebook, timeout=600, record_timing=False, coalesce_streams=True).execute()
+    with tempfile.TemporaryDirectory() as folder:  # some lessons save files
+        client = NotebookClient(notebook, timeout=600, record_timing=False, coalesce_streams=True)
+        client.execute(cwd=folder)
     notebook.metadata = nbformat.from_dict(METADATA)
     for cell in notebook.cells:
         for output in cell.get("outputs", []):

@@ -30,6 +30,18 @@ SWEEPS: dict[str, dict[Any, dict[str, Any]]] = {
     "guidance": {w: ddim("v-cosine", 20, 1.0, w) for w in (0.5, 1, 1.25, 1.5, 2, 3, 5, 8)},
     "steps-eta-0": {steps: ddim("eps-linear", steps, 0.0) for steps in (5, 10, 20, 50, 100)},
     "steps-eta-1": {steps: ddim("eps-linear", steps, 1.0) for steps in (5, 10, 20, 50, 100, 1000)},
+    **{
+        f"solver-{sampler}": {
+            steps: ddim("v-cosine", steps, 1.0) | {"sampler": sampler}
+            for steps in (4, 6, 10, 16, 32)
+        }
+        for sampler in ("ddim", "dpmpp2m")
+    },
+    "flow": {name: ddim(name, 50, 1.0) for name in ("v-cosine", "flow")},
+    "one-step": {
+        **{f"teacher, {steps}": {"model": "mnist", "steps": steps} for steps in (1, 2, 4, 8, 16)},
+        "student, 1": {"model": "mnist-1step"},
+    },
 }
 
 

@@ -56,7 +56,7 @@ def sample(args: argparse.Namespace) -> int:
 def train(args: argparse.Namespace) -> int:
     import diffusion_lib as dl
 
-    names = "target", "schedule", "teacher", "seed", "device", "overwrite"
+    names = "target", "schedule", "teacher", "data", "size", "seed", "device", "overwrite"
     options = {n: getattr(args, n) for n in names}
     try:
         dl.train(args.recipe, args.out, **options)
@@ -89,7 +89,7 @@ def parser() -> Parser:
     commands.add_parser("doctor", help="check the installation").set_defaults(run=doctor)
 
     command = commands.add_parser("sample", parents=[device], help="draw digits to a PNG")
-    command.add_argument("labels", nargs="*", help="the digits to draw, such as 2 0 2 7")
+    command.add_argument("labels", nargs="*", help="what to draw, such as 2 0 2 7, or cat dog")
     command.add_argument("--out", type=path, required=True, help="the PNG to write")
     command.add_argument("--model", default="mnist", help="a shipped name or a checkpoint file")
     command.add_argument("-n", "--n", type=int, help="how many, of one label or of none")
@@ -100,13 +100,19 @@ def parser() -> Parser:
     command.add_argument("--seed", type=int, help="default: a new one, which is printed")
     command.set_defaults(run=sample)
 
-    command = commands.add_parser("train", parents=[device], help="train a model on MNIST")
+    command = commands.add_parser("train", parents=[device], help="train on MNIST or on a folder")
     command.add_argument(
         "--recipe", default="quick", help="quick, matched, cpu, gpu, classic, 1step or 1step-gpu"
     )
     command.add_argument("--out", type=path, required=True, help="the checkpoint to write")
-    command.add_argument("--target", help="eps, x0 or v (matched only)")
-    command.add_argument("--schedule", help="linear, cosine or linear-zero-snr (matched only)")
+    command.add_argument("--data", type=path, help="a folder of pictures; subfolders are classes")
+    command.add_argument(
+        "--size", type=int, help="pixels a side for --data: even, 8 to 64 (default 32)"
+    )
+    command.add_argument("--target", help="eps, x0, v or flow (matched only)")
+    command.add_argument(
+        "--schedule", help="linear, cosine, linear-zero-snr or flow (matched only)"
+    )
     command.add_argument("--teacher", help="the model to distil (1step only; default: mnist)")
     command.add_argument("--seed", type=int, default=0)
     command.add_argument("--overwrite", action="store_true", help="replace an existing checkpoint")

@@ -9,6 +9,11 @@ from diffusion_lib.targets import Target
 from diffusion_lib.training import Batch, Loss
 
 
+def student_loss(drawn: Tensor, towards_real: Tensor, towards_drawn: Tensor) -> Tensor:
+    """Its gradient moves each drawn image along the difference of the two estimates."""
+    return (drawn - (drawn.detach() + towards_real - towards_drawn)).square().mean()
+
+
 def distribution_matching(teacher: Network, critic: Network, target: Target, start: Level) -> Loss:
     """Move the student's images until they are denoised as real ones are (Yin et al. 2024).
 
@@ -29,7 +34,6 @@ def distribution_matching(teacher: Network, critic: Network, target: Target, sta
         with torch.no_grad():
             towards_real = target.estimate(teacher(x_t, t, labels), x_t, level).x0
             towards_drawn = target.estimate(prediction, x_t, level).x0
-        student_loss = (drawn - (x0 + towards_real - towards_drawn)).square().mean()
-        return student_loss + critic_loss
+        return student_loss(drawn, towards_real, towards_drawn) + critic_loss
 
     return loss

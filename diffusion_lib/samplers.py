@@ -64,7 +64,7 @@ def ddpm(variance: str = "posterior") -> Step:
         if to.noise > now.level.noise:
             raise ValueError("DDPM only removes noise: invert with DDIM at η = 0")
         alpha = now.level.alpha_bar / to.alpha_bar  # of the whole stride
-        beta = 1 - alpha
+        beta = now.level.noise**2 - alpha * to.noise**2  # 1 − α, if the variance is preserved
         x0_weight = to.signal * beta / now.level.noise**2
         x_weight = alpha.sqrt() * to.noise**2 / now.level.noise**2
         beta_tilde = beta * to.noise**2 / now.level.noise**2
@@ -95,6 +95,11 @@ def ddim(eta: float = 0.0) -> Step:
     return step
 
 
+def midpoint_x0(x0: Tensor, x0_before: Tensor, h: Tensor, h_before: Tensor) -> Tensor:
+    """Extend the line through the last two estimates, h_before apart, by half of h."""
+    return x0 + h / 2 * (x0 - x0_before) / h_before
+
+
 def dpmpp2m(eta: float = 0.0) -> Step:
     """DPM-Solver++(2M) (Lu et al. 2022, algorithm 2): DDIM, with x0 read at the stride's middle.
 
@@ -107,9 +112,7 @@ def dpmpp2m(eta: float = 0.0) -> Step:
         if previous is not None and to.noise > 0:
             stride = (to.snr / now.level.snr).log()
             last_stride = (now.level.snr / previous.level.snr).log()
-            x0 = now.estimate.x0 + stride / last_stride / 2 * (
-                now.estimate.x0 - previous.estimate.x0
-            )
+            x0 = midpoint_x0(now.estimate.x0, previous.estimate.x0, stride, last_stride)
             now = now._replace(estimate=estimate_from_x0(x0, now.x, now.level))
         return first_order(now, to, previous, draw_noise)
 

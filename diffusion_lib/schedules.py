@@ -16,8 +16,8 @@ class Level(NamedTuple):
     """One amount of noise, or a batch of them: x_t = signal·x0 + noise·ε."""
 
     t: Tensor
-    signal: Tensor  # √ᾱ
-    noise: Tensor  # √(1 − ᾱ)
+    signal: Tensor  # √ᾱ, or 1 − u on a straight path
+    noise: Tensor  # √(1 − ᾱ), or u
 
     @property
     def alpha_bar(self) -> Tensor:
@@ -50,6 +50,7 @@ class Schedule:
 
     name: str
     betas: Tensor  # (T,), float64
+    straight: bool = False  # rescale each level so that signal + noise = 1
 
     @property
     def T(self) -> int:
@@ -64,7 +65,9 @@ class Schedule:
         t = torch.as_tensor(t)
         if t.is_floating_point() or t.min() < 0 or t.max() >= self.T:
             raise ValueError(f"t must be a whole number from 0 to {self.T - 1}")
-        return level_at(self.alpha_bars[t], t)
+        level = level_at(self.alpha_bars[t], t)
+        total = level.signal + level.noise if self.straight else 1
+        return Level(level.t, level.signal / total, level.noise / total)
 
     def levels(self, steps: int) -> list[Level]:
         """A way down in `steps` even strides, from the noisiest level to CLEAN."""
@@ -112,6 +115,11 @@ def zero_terminal_snr(schedule: Schedule) -> Schedule:
     return from_alpha_bars(f"{schedule.name}-zero-snr", signal**2, max_beta=1.0)
 
 
-SCHEDULES = {
-    schedule.name: schedule for schedule in (linear(), cosine(), zero_terminal_snr(linear()))
-}
+def flow(T: int = 1000) -> Schedule:
+    """x = (1 − u)·x0 + u·ε, with u = (t + 1)/T (Lipman et al. 2023; Liu et al. 2023)."""
+    u = torch.arange(1, T + 1, dtype=torch.float64) / T
+    same_snr = from_alpha_bars("flow", (1 - u) ** 2 / ((1 - u) ** 2 + u**2), max_beta=1.0)
+    return Schedule("flow", same_snr.betas, straight=True)
+
+
+SCHEDULES = {s.name: s for s in (linear(), cosine(), zero_terminal_snr(linear()), flow())}

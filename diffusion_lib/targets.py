@@ -41,6 +41,12 @@ def estimate_from_v(v: Tensor, x_t: Tensor, level: Level) -> Estimate:
     return Estimate(x0, eps)
 
 
+def estimate_from_flow(flow: Tensor, x_t: Tensor, level: Level) -> Estimate:
+    """Follow the straight line's velocity, ε − x0, to each of its ends."""
+    total = level.signal + level.noise  # 1 on a straight path
+    return Estimate((x_t - level.noise * flow) / total, (x_t + level.signal * flow) / total)
+
+
 class Target(NamedTuple):
     """What to train towards, and how to read the network's answer."""
 
@@ -52,5 +58,6 @@ class Target(NamedTuple):
 EPS = Target("eps", lambda x0, eps, level: eps, estimate_from_eps)
 X0 = Target("x0", lambda x0, eps, level: x0, estimate_from_x0)
 V = Target("v", velocity, estimate_from_v)
+FLOW = Target("flow", lambda x0, eps, level: eps - x0, estimate_from_flow)
 
-TARGETS = {target.name: target for target in (EPS, X0, V)}
+TARGETS = {target.name: target for target in (EPS, X0, V, FLOW)}

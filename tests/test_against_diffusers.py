@@ -1,11 +1,14 @@
 """Whole runs against diffusers, with the settings under which its schedulers are right."""
 
+import sys
+
 import pytest
 import torch
-from diffusers import DDIMScheduler, DDPMScheduler, DPMSolverMultistepScheduler
+from diffusers import DDIMScheduler, DDPMScheduler, DPMSolverMultistepScheduler, UNet2DModel
 from torch.testing import assert_close
 
 from diffusion_lib.denoisers import clipped, exact_denoiser
+from diffusion_lib.models.foreign import foreign_denoiser, published_unet
 from diffusion_lib.samplers import ddim, ddpm, dpmpp2m, final, trajectory
 from diffusion_lib.schedules import SCHEDULES
 from diffusion_lib.targets import TARGETS
@@ -94,3 +97,39 @@ def test_dpmpp2m(target, schedule, eta, their_name, steps):
     assert_close(
         *both_ways(kind, step, target, schedule, steps, False, settings), atol=1e-4, rtol=0
     )
+
+
+def ddim_both_ways(unet, size, steps):
+    start = theirs = torch.randn(1, 3, size, size)
+    scheduler = DDIMScheduler(beta_schedule="linear", timestep_spacing="trailing")
+    scheduler.set_timesteps(steps)
+    with torch.no_grad():
+        for t in scheduler.timesteps:
+            eps = unet(theirs, t).sample
+            theirs = scheduler.step(eps, t, theirs, use_clipped_model_output=True).prev_sample
+    levels = SCHEDULES["linear"].levels(steps)
+    return final(trajectory(clipped(foreign_denoiser(unet)), ddim(), start, levels, None)), theirs
+
+
+def test_a_foreign_network_gives_diffusers_image(tmp_path):
+    blocks = {"down_block_types": ["DownBlock2D"] * 2, "up_block_types": ["UpBlock2D"] * 2}
+    UNet2DModel(8, block_out_channels=(8, 8), norm_num_groups=2, **blocks).save_pretrained(tmp_path)
+    assert_close(*ddim_both_ways(published_unet(str(tmp_path)), 8, 20), atol=1e-4, rtol=0)
+
+
+def test_the_published_network_gives_diffusers_image():
+    try:
+        unet = published_unet()
+    except ValueError as missing:
+        pytest.skip(str(missing))
+    ours, theirs = ddim_both_ways(unet, 32, 20)
+    assert_close(ours, theirs, atol=1e-4, rtol=0)
+    assert ours.diff().std() < 0.3 and ours.std() > 0.1  # a picture: neither noise nor blank
+
+
+def test_what_is_missing_is_said(tmp_path, monkeypatch):
+    with pytest.raises(ValueError, match="could not be downloaded"):
+        published_unet(str(tmp_path))
+    monkeypatch.setitem(sys.modules, "diffusers", None)
+    with pytest.raises(ValueError, match="diffusers is not installed"):
+        published_unet()

@@ -7,6 +7,7 @@ import torch
 from diffusion_lib.course import check
 from diffusion_lib.course.checks import judge
 from diffusion_lib.course.exercises import EXERCISES
+from diffusion_lib.targets import EPS
 
 
 @pytest.mark.parametrize("name", EXERCISES)
@@ -101,3 +102,59 @@ def root_first(x0, eps, a, to, eta, z):
 def test_an_answer_that_would_break_later_in_the_lesson_is_stopped(name, answer, message):
     verdict = judge(EXERCISES[name], answer)
     assert not verdict.passed and message in verdict.message
+
+
+def wider_network(d):
+    class Plain(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.time, self.first = torch.nn.Embedding(1000, 16), torch.nn.Linear(d, 16)
+            self.last = torch.nn.Linear(16, d)
+            torch.nn.init.zeros_(self.last.weight)
+
+        def forward(self, x, t):
+            return self.last(torch.relu(self.first(x) + self.time(t)))
+
+    return Plain()
+
+
+def ancestral(network, bars, n, d):
+    x, alphas = torch.randn(n, d), bars / torch.cat([torch.ones(1), bars[:-1]])
+    for t in reversed(range(len(bars))):
+        eps = network(x, torch.full((n,), t))
+        x = (x - (1 - alphas[t]) / (1 - bars[t]).sqrt() * eps) / alphas[t].sqrt()
+        x = x + (t > 0) * (1 - alphas[t]).sqrt() * torch.randn_like(x)
+    return x
+
+
+def with_momentum(network, batch_loss, data, steps):
+    optimizer = torch.optim.SGD(network.parameters(), 0.02, momentum=0.9)
+    for _ in range(steps):
+        batch_loss(data[torch.randperm(len(data))[:32]]).backward()
+        optimizer.step()
+        network.zero_grad(set_to_none=False)
+    return network
+
+
+@pytest.mark.parametrize(
+    ("name", "answer"),
+    [
+        ("schedule", lambda T: torch.linspace(0.03, 1.56, T).cos() ** 2),
+        ("network", wider_network),
+        ("training_loop", with_momentum),
+        ("sampler", ancestral),
+        ("film", lambda h, a, b: (h.permute(2, 3, 0, 1) * (1 + a) + b).permute(2, 3, 0, 1)),
+        ("foreign_estimate", lambda unet, x, lv: EPS.estimate(unet(x, int(lv.t), False)[0], x, lv)),
+    ],
+)
+def test_other_designs_pass(name, answer):
+    verdict = judge(EXERCISES[name], answer)
+    assert verdict.passed, verdict.message
+
+
+def test_a_softmax_that_underflows_is_stopped():
+    def by_hand(x, signal, noise, data):
+        weights = (-torch.cdist(x, signal * data).square() / (2 * noise**2)).exp()
+        return weights / weights.sum(1, keepdim=True) @ data
+
+    assert "Use softmax" in judge(EXERCISES["data_x0"], by_hand).message

@@ -54,7 +54,7 @@ def test_a_stopped_run_goes_on_to_the_same_weights(
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         after_step(patch, 15, press_ctrl_c)
         dl.train(recipe, tmp_path / "b")
-    with pytest.raises(ValueError, match="another recipe or seed"):
+    with pytest.raises(ValueError, match="another recipe, seed or data"):
         dl.train(recipe, tmp_path / "b", seed=1)
     after_step(monkeypatch, 5, press_ctrl_c)  # it must not start again from the beginning
     assert_same_weights(dl.train(recipe, tmp_path / "b"), unbroken)

@@ -54,7 +54,9 @@ def test_it_reads_completely_with_no_kernel(source):
         assert cell.execution_count and not any(o.get("name") == "stderr" for o in cell.outputs)
         assert not any(WIDGET in output.get("data", {}) for output in cell.outputs)
         if re.search(
-            r"^show\.(explore|scrubber|replay|figure|digits)\(", cell.source, re.MULTILINE
+            r"^(unet and )?show\.(explore|scrubber|replay|figure|digits)\(",
+            cell.source,
+            re.MULTILINE,
         ):
             data = cell.outputs[-1].data
             assert data["image/png"] and re.search(r' alt="[^"]{20,}"', data["text/html"])
@@ -79,4 +81,5 @@ def test_solutions_claims_and_controls(source):
         new_code_cell(f"assert work_all() == {explorers}"),
     ]
     execute(notebook)
-    assert solved and all(printed(cell).startswith("✓") for cell, _ in solved)
+    assert solved or source.stem == "playground"
+    assert all(printed(cell).startswith("✓") for cell, _ in solved)

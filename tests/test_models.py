@@ -10,6 +10,7 @@ import torch
 from torch.testing import assert_close
 
 import diffusion_lib as dl
+from authoring import experiments
 from authoring.sweeps import LABELS, SWEEPS, provenance, real_digits
 from diffusion_lib.course.integrity import damaged_files
 from diffusion_lib.course.results import RESULTS
@@ -167,7 +168,7 @@ def rewritten(tensors=(), **changes):
         (lambda: b"PK\x03\x04 a pickled checkpoint", "not a safetensors file"),
         (lambda: safetensors.torch.save({"w": torch.ones(1)}), "not a checkpoint of this course"),
         (lambda: rewritten(format=2), "format 2.*update the course"),
-        (lambda: rewritten(target="flow"), "does not hold the model"),
+        (lambda: rewritten(target="score"), "does not hold the model"),
         (lambda: rewritten({"network.stem.bias": torch.ones(3)}), "does not hold the model"),
         (lambda: rewritten({"network.stem.bias": torch.full((32,), math.nan)}), "NaN"),
     ],
@@ -194,7 +195,8 @@ def test_the_shipped_files_match_their_checksums():
 
 @pytest.mark.parametrize("name", SHIPPED)
 def test_each_shipped_model_came_from_its_documented_recipe(name):
-    words = {"mnist": ["cpu"], "mnist-1step": ["1step"]}.get(name, ["matched", *name.split("-")])
+    words = {"mnist": ["cpu"], "mnist-1step": ["1step"], "flow": ["matched", "flow", "flow"]}
+    words = words.get(name, ["matched", *name.split("-")])
     recipe, model = recipe_for(*words), dl.load(name)
     assert model.training["recipe"] == json.loads(json.dumps(dataclasses.asdict(recipe)))
     assert model.training["seed"] == 0 and (model.one_step or model.defaults == recipe.sampling)
@@ -207,6 +209,12 @@ def test_each_shipped_model_came_from_its_documented_recipe(name):
 def test_no_recorded_sweep_is_stale(name):
     saved = json.loads((RESULTS / f"{name}.json").read_text(encoding="utf-8"))
     assert saved["provenance"] == provenance(name), "run `python -m authoring`"
+
+
+@pytest.mark.parametrize("name", experiments.EXPERIMENTS)
+def test_no_recorded_experiment_is_stale(name):
+    facts = read_tensors(RESULTS / f"{name}.safetensors", "experiment")[1]
+    assert facts["provenance"] == experiments.provenance(), "run `python -m authoring`"
 
 
 def test_frechet_distance_of_known_gaussians():

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from diffusion_lib.course.exercises import EXERCISES, Exercise
+from diffusion_lib.course.exercises import EXERCISES
+from diffusion_lib.course.exercises.kinds import Exercise, Stage
 from diffusion_lib.models.settings import choose
 
 
@@ -42,6 +43,19 @@ def check(name: str, answer: Callable[..., Any]) -> Checked:
 
 def results(function: Callable[..., Any], exercise: Exercise) -> list[Any]:
     return [function(*copy.deepcopy(case)) for case in exercise.cases]
+
+
+def gradients(function: Callable[..., Any], exercise: Exercise) -> list[Any]:
+    """For each case, the gradient in the inputs that ask for one. Equal losses can differ in it."""
+    found = []
+    for case in copy.deepcopy(exercise.cases):
+        inputs = [value for value in case if isinstance(value, Tensor) and value.requires_grad]
+        found.append(torch.autograd.grad(function(*case), inputs) if inputs else ())
+    return found
+
+
+def alike(a: Callable[..., Any], b: Callable[..., Any], exercise: Exercise) -> bool:
+    return all(agree(view(a, exercise), view(b, exercise)) for view in (results, gradients))
 
 
 def parts(result: Any) -> list[Any]:
@@ -81,40 +95,51 @@ def form_problem(given: Any, expected: Any) -> str | None:
     return None
 
 
-def judge(exercise: Exercise, answer: Callable[..., Any]) -> Verdict:
+def judge(exercise: Exercise | Stage, answer: Callable[..., Any]) -> Verdict:
+    try:
+        with torch.random.fork_rng(devices=[]):  # the same verdict each time, and no side effect
+            torch.default_generator.manual_seed(0)
+            if isinstance(exercise, Exercise):
+                return compare_with_edge(exercise, answer)
+            fault = exercise.fault(answer)
+            return Verdict(not fault, f"✗ {fault}" if fault else "Correct.")
+    except NotImplementedError:
+        return Verdict(False, "○ Not answered yet: your function returns nothing.")
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        filename = getattr(getattr(answer, "__code__", None), "co_filename", None)
+        where = "".join([f"\n  at: {f.line}" for f in frames if f.filename == filename][-1:])
+        return Verdict(False, f"✗ Your function raised {type(error).__name__}: {error}{where}")
+
+
+def compare_with_edge(exercise: Exercise, answer: Callable[..., Any]) -> Verdict:
     verdict = compare(exercise, answer)
     if verdict.passed and exercise.edge:
         case, advice = exercise.edge
-        if not compare(exercise._replace(cases=[case]), answer).passed:
+        if not judge(exercise._replace(cases=[case], edge=None), answer).passed:
             return Verdict(False, f"✗ {advice}")
     return verdict
 
 
 def compare(exercise: Exercise, answer: Callable[..., Any]) -> Verdict:
     expected = results(exercise.solution, exercise)
-    try:
-        given, again = results(answer, exercise), results(answer, exercise)
-    except NotImplementedError:
-        given = again = [None]
-    except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        filename = getattr(getattr(answer, "__code__", None), "co_filename", None)
-        where = "".join([f"\n  at: {f.line}" for f in frames if f.filename == filename][-1:])
-        return Verdict(False, f"✗ Your function raised {type(error).__name__}: {error}{where}")
+    given, again = results(answer, exercise), results(answer, exercise)
     if all(result is None or result is ... for result in given):
-        return Verdict(False, "○ Not answered yet: your function returns nothing.")
+        raise NotImplementedError
     for ours, theirs in zip(given, expected, strict=True):
         if problem := form_problem(ours, theirs):
             return Verdict(False, f"✗ {problem}")
-    if agree(given, expected):
+    if alike(answer, exercise.solution, exercise):
         return Verdict(True, "Correct.")
     if not agree(given, again):
         return Verdict(
             False, "✗ Your result changes between calls: use only the noise you are given."
         )
     for advice, mistake in exercise.mistakes.items():
-        if agree(given, results(mistake, exercise)):
+        if alike(answer, mistake, exercise):
             return Verdict(False, f"✗ {advice}")
+    if agree(given, expected):
+        return Verdict(False, "✗ The value is right, but not its gradient: check what you detach.")
     return Verdict(False, f"✗ Not right yet. {first_difference(exercise, given, expected)}")
 
 

@@ -1,4 +1,4 @@
-"""Sweeps that are too slow to run in a lesson. `python -m authoring sweeps` records them."""
+"""Measurements that are too slow to make in a lesson. `python -m authoring` records them."""
 
 import json
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from diffusion_lib.models.files import ASSETS
+from diffusion_lib.models.files import ASSETS, read_tensors, under
 from diffusion_lib.models.settings import choose
 
 RESULTS = ASSETS / "results"
@@ -26,3 +26,10 @@ def recorded(name: str) -> Sweep:
     path = choose("sweep", name, {path.stem: path for path in sorted(RESULTS.glob("*.json"))})
     saved = json.loads(path.read_text(encoding="utf-8"))
     return Sweep(saved["settings"], *(torch.tensor(saved[figure]) for figure in Sweep._fields[1:]))
+
+
+def experiment(name: str) -> dict[str, dict[str, Tensor]]:
+    """The recorded figures and samples of models that do not ship, for each model."""
+    path = choose("experiment", name, {p.stem: p for p in sorted(RESULTS.glob("*.safetensors"))})
+    tensors, facts = read_tensors(path, "experiment")
+    return {row: under(f"{row}.", tensors) for row in facts["rows"]}

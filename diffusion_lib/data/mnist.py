@@ -7,7 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from diffusion_lib.data.folder import Pictures
 from diffusion_lib.models.files import ASSETS, RESTORE
+from diffusion_lib.models.images import from_pixels
 
 SPLITS = {"train": ("train", 60_000), "test": ("t10k", 10_000)}
 
@@ -21,13 +23,19 @@ def read_idx(name: str, header: int, shape: tuple[int, ...]) -> Tensor:
         raise ValueError(f"{path} is missing or damaged: {RESTORE}") from None
 
 
-def mnist(split: str = "train") -> tuple[Tensor, Tensor]:
-    """Images (N, 1, 28, 28) from −1 (paper) to 1 (ink), and their labels (N,)."""
+def mnist_pictures(split: str = "train") -> Pictures:
     if split not in SPLITS:
         raise ValueError(f"no split {split!r}; choose from {', '.join(SPLITS)}")
     prefix, n = SPLITS[split]
-    images = read_idx(f"{prefix}-images-idx3", 16, (n, 1, 28, 28))
-    return images.div(127.5).sub_(1), read_idx(f"{prefix}-labels-idx1", 8, (n,)).long()
+    pixels = read_idx(f"{prefix}-images-idx3", 16, (n, 1, 28, 28))
+    labels = read_idx(f"{prefix}-labels-idx1", 8, (n,)).long()
+    return Pictures(pixels, labels, tuple("0123456789"), {})
+
+
+def mnist(split: str = "train") -> tuple[Tensor, Tensor]:
+    """Images (N, 1, 28, 28) from −1 (paper) to 1 (ink), and their labels (N,)."""
+    pictures = mnist_pictures(split)
+    return from_pixels(pictures.pixels), pictures.labels
 
 
 def one_of_each(which: int = 0) -> Tensor:

@@ -20,7 +20,7 @@ from diffusion_lib.targets import TARGETS, Target
 from diffusion_lib.unet import UNet
 
 MATCHED = ("eps-linear", "x0-linear", "v-linear", "eps-cosine", "x0-cosine", "v-cosine")
-SHIPPED = ("mnist", "mnist-1step", *MATCHED)
+SHIPPED = ("mnist", "mnist-1step", *MATCHED, "flow")
 NETWORKS: dict[str, type[UNet] | type[MLP]] = {"UNet": UNet, "MLP": MLP}
 
 
@@ -42,6 +42,8 @@ class Model:
     def __post_init__(self) -> None:
         if self.target.name == "eps" and self.schedule.alpha_bars[-1] == 0:
             raise ValueError("ε says nothing about x0 at zero terminal SNR: predict v or x0")
+        if self.target.name == "v" and self.schedule.straight:
+            raise ValueError("v is the velocity of a rotation: on a straight path, predict flow")
 
     def __repr__(self) -> str:
         size = sum(weight.numel() for weight in self.network.parameters())
@@ -111,6 +113,7 @@ def contents(model: Model, dtype: torch.dtype) -> tuple[dict[str, Tensor], dict[
     facts = {
         "network": {"class": type(model.network).__name__, **model.network.config},
         "schedule": model.schedule.name,
+        "straight": model.schedule.straight,
         "target": model.target.name,
         "shape": model.shape,
         "data_range": model.data_range,
@@ -147,7 +150,7 @@ def assemble(tensors: dict[str, Tensor], facts: dict[str, Any]) -> Model:
     between = facts["defaults"].pop("guide_between")
     return Model(
         network,
-        Schedule(facts["schedule"], tensors["schedule.betas"]),
+        Schedule(facts["schedule"], tensors["schedule.betas"], facts.get("straight", False)),
         TARGETS[facts["target"]],
         tuple(facts["shape"]),
         facts["data_range"] and tuple(facts["data_range"]),

@@ -1,5 +1,6 @@
 """Reading and writing files without losing anything."""
 
+import itertools
 import json
 import os
 import tempfile
@@ -24,6 +25,13 @@ def check_writable(path: Path) -> None:
         tempfile.TemporaryFile(dir=path.parent).close()
     except OSError as error:
         raise ValueError(f"cannot write {path}: {path.parent}: {error.strerror}") from None
+
+
+def unused(name: str) -> Path:
+    """The first of name-1.ext, name-2.ext, … that does not exist."""
+    path = Path(name)
+    numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(1))
+    return next(path for path in numbered if not os.path.lexists(path))
 
 
 def write_atomically(path: Path, content: bytes) -> None:

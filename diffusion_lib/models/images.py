@@ -19,6 +19,11 @@ def tile(images: Tensor, columns: int, gap: int = 0, fill: float = 0.0) -> Tenso
     return sheet[:, : sheet.shape[1] - gap, : sheet.shape[2] - gap]
 
 
+def from_pixels(pixels: Tensor) -> Tensor:
+    """From 0 … 255 to −1 … 1."""
+    return pixels.div(127.5).sub_(1)
+
+
 def to_picture(image: Tensor, zoom: int = 1) -> Image.Image:
     """(C, H, W) with −1 black and 1 white."""
     pixels = ((image.detach().cpu().clamp(-1, 1) + 1) * 127.5).round().to(torch.uint8)

@@ -7,16 +7,17 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from diffusion_lib.data import mnist
+from diffusion_lib.data.folder import Pictures
+from diffusion_lib.data.mnist import mnist_pictures
 from diffusion_lib.denoisers import Network
 from diffusion_lib.distillation import distribution_matching
 from diffusion_lib.guidance import guided_network
 from diffusion_lib.models import devices
 from diffusion_lib.models.checkpoints import Model, load
+from diffusion_lib.models.images import from_pixels
 from diffusion_lib.models.muon import Muon
 from diffusion_lib.models.recipes import Distillation, Recipe
 from diffusion_lib.models.run import Run
@@ -27,7 +28,7 @@ from diffusion_lib.models.settings import (
     require_number,
     require_whole,
 )
-from diffusion_lib.schedules import SCHEDULES, Level, Schedule
+from diffusion_lib.schedules import SCHEDULES, Level
 from diffusion_lib.targets import TARGETS
 from diffusion_lib.training import (
     EMA,
@@ -42,7 +43,10 @@ from diffusion_lib.unet import UNet
 DECAYS = {"linear": linear_decay, "cosine": cosine_decay}
 
 
-def prepare(recipe: Recipe | Distillation, seed: int, device: torch.device) -> Run:
+def prepare(
+    recipe: Recipe | Distillation, seed: int, device: torch.device, data: Pictures | None = None
+) -> Run:
+    """A run that has taken no step yet. The data is MNIST unless given."""
     require_whole("seed", seed, 0, MAX_SEED)
     require_whole("the recipe's steps", recipe.steps, 1, 10**9)
     require_whole("the recipe's batch_size", recipe.batch_size, 2, 8192)
@@ -50,22 +54,26 @@ def prepare(recipe: Recipe | Distillation, seed: int, device: torch.device) -> R
     require_number("the recipe's ema_decay", recipe.ema_decay, 0, 0.99999)
     if isinstance(recipe, Distillation):
         return from_teacher(recipe, seed, device)
-    return from_scratch(recipe, seed, device)
+    run = from_scratch(recipe, seed, device, data or mnist_pictures())
+    if data:
+        run.model.training["data"] = [fingerprint(data.pixels, data.labels), *data.classes]
+    return run
 
 
-def from_scratch(recipe: Recipe, seed: int, device: torch.device) -> Run:
+def from_scratch(recipe: Recipe, seed: int, device: torch.device, data: Pictures) -> Run:
+    shape = tuple(data.pixels.shape[1:])
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        network = UNet(recipe.widths, recipe.depths).to(device)
+        network = UNet(recipe.widths, recipe.depths, shape, len(data.classes)).to(device)
     networks, ema = nn.ModuleDict({"live": network}), EMA(network, recipe.ema_decay)
     model = Model(
         ema.network,
         choose("schedule", recipe.schedule, SCHEDULES),
         choose("target", recipe.target, TARGETS),
-        shape=(1, 28, 28),
+        shape=shape,
         data_range=(-1.0, 1.0),
-        classes=tuple("0123456789"),
-        label_dropout=recipe.label_dropout,
+        classes=data.classes,
+        label_dropout=recipe.label_dropout if data.classes else 0.0,
         defaults=recipe.sampling,
         training=record(recipe, seed, device),
     )
@@ -76,7 +84,7 @@ def from_scratch(recipe: Recipe, seed: int, device: torch.device) -> Run:
         networks,
         ema,
         lambda _, batch: loss(fast, batch),
-        digit_batches(recipe, model.schedule, seed, device),
+        picture_batches(recipe, data, model, seed),
         Muon({network: 1.0}, recipe.weight_decay)
         if use_muon
         else torch.optim.Adam(networks.parameters(), fused=True),
@@ -95,10 +103,11 @@ def from_teacher(recipe: Distillation, seed: int, device: torch.device) -> Run:
     model = dataclasses.replace(
         teacher,
         network=ema.network,
-        schedule=Schedule(teacher.schedule.name, betas[: recipe.start + 1]),  # it ends at the start
+        schedule=dataclasses.replace(teacher.schedule, betas=betas[: recipe.start + 1]),
         label_dropout=0.0,
         defaults=Settings("ddim", 1, bfloat16=True),
-        training=record(recipe, seed, device) | {"teacher": fingerprint(teacher.network)},
+        training=record(recipe, seed, device)
+        | {"teacher": fingerprint(*teacher.network.parameters())},
         one_step=True,
     )
     teach = accelerated(teacher.network, recipe, device)
@@ -130,13 +139,23 @@ def accelerated(network: Network, recipe: Recipe | Distillation, device: torch.d
     return devices.in_bfloat16(network, device) if devices.has_bfloat16(device) else network
 
 
-def digit_batches(
-    recipe: Recipe, schedule: Schedule, seed: int, device: torch.device
+def picture_batches(
+    recipe: Recipe, data: Pictures, model: Model, seed: int
 ) -> Callable[[int], Batch]:
-    images, labels = mnist()
-    weights = t_weights(schedule.T, *recipe.t_focus) if recipe.t_focus else None
-    size, dropout = recipe.batch_size, recipe.label_dropout
-    return noisy_batches(images.to(device), schedule, size, seed, labels, dropout, weights)
+    """The pictures stay bytes until they are drawn, which takes a quarter of the memory."""
+    pixels, labels = data.pixels.to(model.device), data.labels
+    if (repeats := 20 * recipe.batch_size // len(pixels)) > 1:  # so that the batches are full
+        pixels, labels = pixels.repeat(repeats, 1, 1, 1), labels.repeat(repeats)
+    weights = t_weights(model.schedule.T, *recipe.t_focus) if recipe.t_focus else None
+    batches = noisy_batches(
+        pixels, model.schedule, recipe.batch_size, seed, labels, model.label_dropout, weights
+    )
+
+    def batch(step: int) -> Batch:
+        x0, labels, eps, level = batches(step)  # a picture may have had the null label already
+        return Batch(from_pixels(x0), labels.clamp(max=model.null), eps, level)
+
+    return batch
 
 
 def t_weights(T: int, centre: float, width: float) -> Tensor:
@@ -156,7 +175,9 @@ def record(recipe: Recipe | Distillation, seed: int, device: torch.device) -> di
     }
 
 
-def fingerprint(network: nn.Module) -> str:
-    """A checksum of the weights alone."""
-    weights = {name: weight.cpu().contiguous() for name, weight in network.state_dict().items()}
-    return hashlib.sha256(safetensors.torch.save(weights)).hexdigest()
+def fingerprint(*tensors: Tensor) -> str:
+    """A checksum of these numbers."""
+    digest = hashlib.sha256()
+    for part in (part for tensor in tensors for part in tensor.detach().split(4096)):
+        digest.update(part.cpu().numpy().tobytes())
+    return digest.hexdigest()

@@ -38,7 +38,7 @@ class Distillation:
     learning_rate: float
     teacher: str = "mnist"  # a shipped name or a path
     start: int = 750  # the t at which the student is told that its noise stands
-    guidance: float = 1.2  # the teacher's, which the student learns with the rest
+    guidance: float = 1.08  # the teacher's, which the student learns with the rest
     critic_pace: float = 5.0  # the critic must keep up, so it learns this many times as fast
     ema_decay: float = 0.99
     compile: bool = False
@@ -49,14 +49,15 @@ RECIPES: dict[str, Recipe | Distillation] = {
     for recipe in (
         Recipe(
             "quick",
-            widths=(16, 48),
-            depths=(1, 3),
-            steps=2500,
-            batch_size=48,
-            learning_rate=6e-3,
+            widths=(32, 64),
+            depths=(1, 2),
+            steps=4200,
+            batch_size=64,
+            learning_rate=5e-3,
             target="v",
-            t_focus=(0.55, 0.18),
-            sampling=Settings("dpmpp2m", 16, 1.0, 1.4, (300, 700), bfloat16=True),
+            weight_decay=0.05,
+            t_focus=(0.58, 0.18),
+            sampling=Settings("dpmpp2m", 48, 1.0, 1.4, (300, 750), bfloat16=True),
         ),
         Recipe(
             "classic",
@@ -92,7 +93,7 @@ RECIPES: dict[str, Recipe | Distillation] = {
             target="v",
             t_focus=(0.5, 0.22),
             ema_decay=0.999,
-            sampling=Settings("dpmpp2m", 16, 1.0, 1.4, (300, 700), bfloat16=True),
+            sampling=Settings("dpmpp2m", 20, 0.75, 2.0, (450, 650), bfloat16=True),
         ),
         Recipe(  # untested: it has not yet run on a GPU
             "gpu",
@@ -101,13 +102,13 @@ RECIPES: dict[str, Recipe | Distillation] = {
             steps=25_000,
             batch_size=256,
             learning_rate=2e-3,
-            t_focus=(0.55, 0.2),
+            t_focus=(0.5, 0.22),
             target="v",
             ema_decay=0.999,
             compile=True,
-            sampling=Settings("dpmpp2m", 16, 1.0, 1.4, (300, 700), bfloat16=True),
+            sampling=Settings("dpmpp2m", 20, 0.75, 2.0, (450, 650), bfloat16=True),
         ),
-        Distillation("1step", steps=5000, batch_size=32, learning_rate=2e-4, ema_decay=0.995),
+        Distillation("1step", steps=4000, batch_size=32, learning_rate=2e-4, ema_decay=0.995),
         Distillation(  # untested: it has not yet run on a GPU
             "1step-gpu",
             steps=10_000,

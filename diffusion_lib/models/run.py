@@ -11,7 +11,7 @@ from diffusion_lib.models.checkpoints import Model, contents
 from diffusion_lib.models.files import read_tensors, under, write_tensors
 from diffusion_lib.training import EMA, Batch, Loss, fit
 
-PLAN = ("recipe", "seed", "teacher")  # a run is taken up only if these agree
+PLAN = ("recipe", "seed", "teacher", "data")  # a run is taken up only if these agree
 
 
 @dataclass
@@ -49,7 +49,7 @@ class Run:
         record = self.model.training
         if "step" not in facts or any(facts["training"].get(k) != record.get(k) for k in PLAN):
             raise ValueError(
-                f"{path} holds an unfinished run with another recipe or seed: repeat that command, "
+                f"{path} holds an unfinished run with another recipe, seed or data: repeat that command, "
                 "delete the file, or choose another name"
             )
         self.ema.network.load_state_dict(under("network.", tensors))

@@ -20,7 +20,7 @@ from diffusion_lib.models.settings import (
     require_number,
     require_whole,
 )
-from diffusion_lib.samplers import noise_source, trajectory
+from diffusion_lib.samplers import State, noise_source, trajectory
 
 MAX_VALUES = 78_400_000  # in one request: 100,000 digits, or 314 MB
 BATCH_VALUES = 78_400  # in one batch: 100 digits. Part of what a seed means, so keep it fixed.
@@ -65,11 +65,13 @@ def sample(
     guidance: float | None = None,
     seed: int | None = None,
     progress: Callable[[float], object] | None = None,
+    watch: Callable[[State], object] | None = None,
 ) -> Tensor:
     """One sample for each label, or n of one label or of none: float32, on the CPU.
 
     With no options, the checkpoint's best settings are used; naming a sampler gives its textbook
-    ones. `progress` is called after each step with the fraction done.
+    ones. `progress` is called after each step with the fraction done, and `watch` with each state
+    of each batch.
     """
     if not isinstance(model, Model):
         raise ValueError(f"sample needs a model, such as load('mnist'), not {model!r}")
@@ -95,20 +97,22 @@ def sample(
     samples = torch.empty(count, *model.shape, dtype=torch.float32)
     levels, size = model.schedule.levels(settings.steps), max(1, BATCH_VALUES // values)
 
-    def run(stream: int, batch: Tensor) -> Iterator[Tensor]:
+    def run(stream: int, batch: Tensor) -> Iterator[State]:
         told = None if indices is None else indices[stream * size :][:size]
         denoiser = model.denoiser(
             told, settings.guidance, settings.guide_between, bfloat16=settings.bfloat16
         )
         draw_noise = noise_source(batch.shape, seed, model.device, stream)
-        return (s.x for s in trajectory(denoiser, settings.step, draw_noise(), levels, draw_noise))
+        return trajectory(denoiser, settings.step, draw_noise(), levels, draw_noise)
 
     for stream, batch in enumerate(samples.split(size)):
-        for done, x in enumerate(run(stream, batch), 1):
+        for done, state in enumerate(run(stream, batch), 1):
+            if watch:
+                watch(state)
             if progress:
                 progress((stream * size + len(batch) * done / len(levels)) / count)
             if done == len(levels):
-                batch.copy_(x)
+                batch.copy_(state.x)
         if not batch.isfinite().all():
             raise ValueError("the network answered NaN or infinity: its weights are broken")
     return samples

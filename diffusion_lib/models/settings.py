@@ -1,6 +1,7 @@
 """What a caller may ask of a model, checked before any work is done."""
 
 import numbers
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -51,17 +52,24 @@ def require_whole(name: str, value: int, low: int, high: int) -> None:
 
 
 def label_indices(labels: Label | Sequence[Label] | Tensor, classes: Sequence[str]) -> Tensor:
-    """Class numbers (N,) for one label or several, each a number or a class's name."""
+    """Class numbers (N,) for one label or several, each a class's name or its position.
+
+    A number that is also a name is taken as the name. A tensor always holds positions.
+    """
     if not classes:
         raise ValueError("this model was trained without labels: ask for n samples instead")
     known: dict[Label, int] = {name: index for index, name in enumerate(classes)}
     known |= {index: index for index in range(len(classes))}
+    if not isinstance(labels, Tensor):  # among classes named 1, 2 and 3, a 1 means the first
+        known |= {int(name): i for i, name in enumerate(classes) if name.isdecimal()}
     given = labels.cpu() if isinstance(labels, Tensor) else labels
     listed = np.atleast_1d(np.asarray(given, dtype=object)).tolist()
     indices = []
     for label in listed:
         label = label.item() if isinstance(label, Tensor) else label
+        label = unicodedata.normalize("NFC", label) if isinstance(label, str) else label
         if not isinstance(label, numbers.Integral | str) or label not in known:
-            raise ValueError(f"no label {label!r}; choose from {', '.join(classes)}")
+            more = f" and {len(classes) - 30} more" * (len(classes) > 30)
+            raise ValueError(f"no label {label!r}; choose from {', '.join(classes[:30])}{more}")
         indices.append(known[label])  # type: ignore[index]
     return torch.tensor(indices, dtype=torch.long)

@@ -7,7 +7,9 @@ from pathlib import Path
 import torch
 from tqdm import tqdm
 
+from diffusion_lib.data.folder import Pictures, describe, read_folder
 from diffusion_lib.models.checkpoints import Model, load, save
+from diffusion_lib.models.copies import nearest, verdict
 from diffusion_lib.models.devices import pick_device
 from diffusion_lib.models.files import check_writable
 from diffusion_lib.models.images import save_grid
@@ -27,11 +29,13 @@ def train(
     target: str | None = None,
     schedule: str | None = None,
     teacher: str | Path | None = None,
+    data: str | Path | None = None,
+    size: int | None = None,
     seed: int = 0,
     device: str | torch.device | None = None,
     overwrite: bool = False,
 ) -> Model:
-    """Train a U-Net on MNIST. Write it to `out`, and a grid of its samples beside that.
+    """Train on MNIST, or on the folder `data`. Write the model to `out`, and samples beside it.
 
     If the run is stopped, the same call takes it up from the last saved step.
     """
@@ -39,6 +43,12 @@ def train(
         recipe = recipe_for(recipe, target, schedule, teacher)
     elif target or schedule or teacher:
         raise ValueError("a recipe object has its own target, schedule or teacher: set them there")
+    if data is not None and isinstance(recipe, Distillation):
+        raise ValueError(
+            "distillation needs no data: train on the folder, and make that the teacher"
+        )
+    if size is not None and data is None:
+        raise ValueError("size is for a folder of pictures: give data too")
     out = Path(out).expanduser()
     check_writable(out)
     grid, unfinished = Path(f"{out}.png"), Path(f"{out}.resume")
@@ -48,15 +58,36 @@ def train(
         if path.exists() and not overwrite:
             raise ValueError(f"{path} exists: choose another name, or replace it with --overwrite")
 
-    run = prepare(recipe, seed, pick_device(device))
+    device = pick_device(device)
+    pictures = None if data is None else read_folder(data, 32 if size is None else size)
+    if pictures:
+        print(describe(pictures), flush=True)
+    run = prepare(recipe, seed, device, pictures)
     if unfinished.exists():
         run.read(unfinished)
     finish(run, recipe.name, unfinished)
-    classes = run.model.classes
-    save_grid(sample(run.model, classes * 8, seed=0), grid, columns=len(classes))
+    show_samples(run.model, pictures, grid)
     save(run.model, out, torch.float16)
     unfinished.unlink()
     return load(out, device)
+
+
+def show_samples(model: Model, pictures: Pictures | None, path: Path) -> None:
+    """A column for each of the first classes. Each row is above its nearest pictures, if given."""
+    columns = min(len(model.classes), 20) or 10
+    columns *= max(1, 10 // columns)
+    labels = torch.arange(columns).repeat(4 if pictures else 8)
+    told = labels % len(model.classes) if model.classes else None
+    samples = sample(model, told, n=len(labels), seed=0)
+    if pictures:
+        found = nearest(samples, pictures.pixels)
+        pairs = [images.unflatten(0, (-1, columns)) for images in (samples, found.images)]
+        gap = torch.zeros_like(pairs[0])
+        samples = torch.stack([*pairs, gap], 1).flatten(0, 2)[:-columns]
+        model.training["copies"] = float(found.is_copy.float().mean())
+        print(verdict(found))
+        print(f"In {path.name}, each row of samples is above its nearest training pictures.")
+    save_grid(samples, path, columns)
 
 
 def finish(run: Run, name: str, unfinished: Path) -> None:

@@ -2,11 +2,13 @@
 
 from diffusion_lib.show.explorer import explore, record
 from diffusion_lib.show.panels import arrows, bars, cloud, curves, histogram, paths, rotation
-from diffusion_lib.show.pictures import digits, figure
+from diffusion_lib.show.pictures import Screen, digits, figure
+from diffusion_lib.show.playground import playground
 from diffusion_lib.show.scrubber import film, replay, scrubber, strip
 from diffusion_lib.show.text import scores, source, table
 
 __all__ = [
+    "Screen",
     "arrows",
     "bars",
     "cloud",
@@ -17,6 +19,7 @@ __all__ = [
     "film",
     "histogram",
     "paths",
+    "playground",
     "record",
     "replay",
     "rotation",

@@ -12,6 +12,7 @@ import matplotlib
 import matplotlib.style
 import numpy as np
 import torch
+from IPython.display import DisplayHandle
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
@@ -26,8 +27,9 @@ LINE = 26  # pixels for a line of text
 
 
 def encoded(image: Image.Image) -> str:
-    """A compact PNG in base 64. A palette makes a plot about a third of the size."""
-    if image.mode == "RGB":
+    """A compact PNG in base 64. A palette makes a plot, which is RGBA, a third of the size."""
+    if image.mode == "RGBA":
+        image = image.convert("RGB")
         image = image.quantize(64, Image.Quantize.FASTOCTREE)
         # A palette entry is an average, which would turn the white card slightly grey.
         palette = image.getpalette() or []
@@ -56,6 +58,19 @@ class Picture:
         return self.bundle()
 
 
+class Screen:
+    """A place in a cell's output, which is redrawn while the cell runs."""
+
+    def __init__(self) -> None:
+        self.handle, self.shown = DisplayHandle(), False
+
+    def show(self, *pictures: Picture) -> None:
+        sheet = labelled([[picture.image] for picture in pictures], [], [])
+        stacked = Picture(sheet, " ".join(picture.alt for picture in pictures))
+        (self.handle.update if self.shown else self.handle.display)(stacked)
+        self.shown = True
+
+
 @contextmanager
 def canvas(width: float, height: float) -> Iterator[Figure]:
     with matplotlib.style.context(["default", RC]):
@@ -67,7 +82,7 @@ def canvas(width: float, height: float) -> Iterator[Figure]:
 def snapshot(sheet: Figure) -> Image.Image:
     assert isinstance(sheet.canvas, FigureCanvasAgg)
     sheet.canvas.draw()
-    return Image.fromarray(np.asarray(sheet.canvas.buffer_rgba())).convert("RGB")
+    return Image.fromarray(np.asarray(sheet.canvas.buffer_rgba()).copy())
 
 
 def figure(*panels: Panel, alt: str) -> Picture:
@@ -97,7 +112,7 @@ def labelled(
     top = 8 + LINE * any(columns)
     xs = np.cumsum([left] + [max(c.width for c in cs) + gap for cs in zip(*cells, strict=True)])
     ys = np.cumsum([top] + [max(cell.height for cell in row) + gap for row in cells])
-    mode = "L" if all(cell.mode == "L" for row in cells for cell in row) else "RGB"
+    mode = max((cell.mode for row in cells for cell in row), key=len)  # L, RGB or RGBA
     sheet = Image.new(mode, (xs[-1] + 8, ys[-1] + 6), "white")
     pen = ImageDraw.Draw(sheet)
     for i, row in enumerate(cells):
@@ -124,6 +139,7 @@ def digits(
         names, rows = list(images), list(images.values())
     length = max(len(row) for row in rows)
     zoom = 3 if length <= 10 and len(rows) <= 5 else 2 if length <= 16 else 1
+    zoom = max(1, round(zoom * 28 / rows[0].shape[-1]))  # other sizes take about as much room
     blank = [torch.ones_like(rows[0][0])] * length
     cells = [[to_picture(image, zoom) for image in [*row, *blank][:length]] for row in rows]
     return Picture(labelled(cells, names, [str(name) for name in columns]), alt)

@@ -1,16 +1,14 @@
-"""For each exercise: the right answer, inputs that test it, and the usual wrong answers.
-
-A learner's function is compared by its results, so any correct way of writing it passes.
-"""
+"""The exercises of lessons 00 to 06, and of the appendices."""
 
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, tensor
 
+from diffusion_lib.course.exercises.kinds import IMAGES, A, B, Exercise, Z
 from diffusion_lib.denoisers import Network
 from diffusion_lib.guidance import guide
 from diffusion_lib.samplers import State, ddim, ddpm
@@ -18,18 +16,6 @@ from diffusion_lib.schedules import Level, add_noise, cosine, level_at
 from diffusion_lib.targets import EPS, X0, Estimate, estimate_from_v
 from diffusion_lib.training import Batch, denoising_loss
 
-
-class Exercise(NamedTuple):
-    solution: Callable[..., Any]
-    cases: list[tuple[Any, ...]]
-    mistakes: dict[str, Callable[..., Any]]  # what to say, and the wrong answer that earns it
-    edge: tuple[tuple[Any, ...], str] | None = (
-        None  # an input that the lesson needs later, and advice
-    )
-
-
-A, B, Z = torch.randn(3, 6, 2, generator=torch.Generator().manual_seed(0))
-IMAGES = tuple(torch.randn(3, 2, 1, 4, 4, generator=torch.Generator().manual_seed(1)))
 BETAS = tensor([0.1, 0.2, 0.3, 0.15, 0.4])
 STRIDES = [(tensor(a), tensor(b)) for a, b in ((0.25, 0.64), (0.6, 0.7), (0.02, 0.3), (0.9, 1.0))]
 ROOTS = "The weights are square roots: ᾱ and 1 − ᾱ are variances."
