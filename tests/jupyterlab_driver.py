@@ -46,6 +46,13 @@ def jupyterlab(folder):
             urllib.request.build_opener(urllib.request.ProxyHandler({})).open(stop).close()
 
 
+def open_notebook(page, name):
+    showing = "name => window.jupyterapp?.shell.currentWidget?.context?.path?.endsWith(name)"
+    page.wait_for_function(showing, arg=".ipynb")
+    page.evaluate("path => { jupyterapp.commands.execute('docmanager:open', {path}) }", name)
+    page.wait_for_function(showing, arg=name)
+
+
 def run_all(page):
     page.wait_for_function(
         "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status == 'idle'"

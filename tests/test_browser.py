@@ -2,7 +2,7 @@ import os
 import re
 
 import pytest
-from jupyterlab_driver import CHROMIUM, jupyterlab, run_all
+from jupyterlab_driver import CHROMIUM, jupyterlab, open_notebook, run_all
 from playwright.sync_api import expect
 
 
@@ -41,3 +41,18 @@ def test_a_learner_generates_a_digit_and_scrubs(tmp_path):
     saved = (tmp_path / "my-course/00_start_here.ipynb").read_text(encoding="utf-8")
     assert "widget-view" in saved and '"output_type": "error"' not in saved
     assert not list(tmp_path.glob("my-course/**/*.py"))
+
+
+@pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="no Chromium")
+def test_a_learner_changes_one_side_of_the_playground_and_saves_it(tmp_path):
+    expect.set_options(timeout=60_000)
+    with jupyterlab(tmp_path) as page:
+        open_notebook(page, "playground.ipynb")
+        run_all(page)
+        page.get_by_role("combobox", name="model").last.select_option("mnist-1step")
+        expect(page.get_by_text("1 network call,")).to_be_visible()
+        expect(page.get_by_text("16 network calls,")).to_have_count(1)
+        expect(page.get_by_role("combobox", name="sampler").last).to_be_disabled()
+        page.get_by_role("button", name="Save GIF").first.click()
+        expect(page.get_by_text("saved playground-1.gif")).to_be_visible()
+    assert (tmp_path / "my-course/playground-1.gif").read_bytes().startswith(b"GIF89a")

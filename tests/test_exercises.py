@@ -119,6 +119,7 @@ def wider_network(d):
 
 
 def ancestral(network, bars, n, d):
+    network.eval()
     x, alphas = torch.randn(n, d), bars / torch.cat([torch.ones(1), bars[:-1]])
     for t in reversed(range(len(bars))):
         eps = network(x, torch.full((n,), t))
@@ -144,7 +145,7 @@ def with_momentum(network, batch_loss, data, steps):
         ("training_loop", with_momentum),
         ("sampler", ancestral),
         ("film", lambda h, a, b: (h.permute(2, 3, 0, 1) * (1 + a) + b).permute(2, 3, 0, 1)),
-        ("foreign_estimate", lambda unet, x, lv: EPS.estimate(unet(x, int(lv.t), False)[0], x, lv)),
+        ("foreign_estimate", lambda unet, x, lv: EPS.estimate(unet(x, int(lv.t))[0], x, lv)),
     ],
 )
 def test_other_designs_pass(name, answer):

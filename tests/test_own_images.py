@@ -194,6 +194,7 @@ def test_a_run_is_not_resumed_on_other_pictures(tiny, tmp_path):
     put(tmp_path / "data/a.png", halves())
     with pytest.raises(ValueError, match="another recipe, seed or data"):
         dl.train(tiny, tmp_path / "m", data=tmp_path / "data")
+    assert dl.train(tiny, tmp_path / "m", data=tmp_path / "data", overwrite=True).shape[0] == 3
 
 
 @pytest.mark.parametrize(("size", "repeats"), [(12, 1), (12, 100), (5000, 1)])

@@ -11,7 +11,7 @@ import diffusion_lib as dl
 from diffusion_lib import show
 from diffusion_lib.mlp import MLP
 from diffusion_lib.models.checkpoints import SHIPPED
-from diffusion_lib.show.playground import FIRST
+from diffusion_lib.show.playground import FIRST, NO_LABEL
 
 
 @pytest.fixture(autouse=True)
@@ -53,7 +53,8 @@ def test_the_printed_code_is_exact_at_every_extreme_and_for_every_model():
     for knob in "steps", "eta", "guidance", "sampler":
         control, seen = side.controls[knob], []
         default = control.value
-        for control.value in extremes(control):
+        for value in extremes(control):
+            control.value = value
             assert_reproduced(side)
             seen.append(side.states[-1].x)
         assert not torch.equal(*seen) and len(side.states) <= 26
@@ -67,7 +68,7 @@ def test_only_valid_combinations_are_offered(model):
     ground = show.playground()
     side = ground.a
     side.controls["sampler"].value = "ddpm"
-    side.controls["label"].value = None
+    side.controls["label"].value = NO_LABEL
     assert greyed_out(side) == {"eta", "guidance"}
     assert not {"eta", "guidance"} & {*ground.sweep.down.options, *ground.sweep.across.options}
     assert_reproduced(side)

@@ -107,7 +107,7 @@ def judge(exercise: Exercise | Stage, answer: Callable[..., Any]) -> Verdict:
         return Verdict(False, "○ Not answered yet: your function returns nothing.")
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
-        filename = getattr(getattr(answer, "__code__", None), "co_filename", None)
+        filename = getattr(getattr(inspect.unwrap(answer), "__code__", None), "co_filename", None)
         where = "".join([f"\n  at: {f.line}" for f in frames if f.filename == filename][-1:])
         return Verdict(False, f"✗ Your function raised {type(error).__name__}: {error}{where}")
 

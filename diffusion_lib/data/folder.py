@@ -46,8 +46,8 @@ def read_folder(folder: str | Path, size: int = 32) -> Pictures:
     if len(set(names) - {None}) > MAX_CLASSES:
         raise ValueError(f"{folder} has more than {MAX_CLASSES:,} subfolders, which is the limit")
 
-    pixels, kept = np.empty((len(paths), size, size, 3), np.uint8), []
-    colour = False
+    pixels, colour = np.empty((len(paths), size, size, 3), np.uint8), False
+    kept: list[str | None] = []  # the class of each picture that was read
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         outcomes = pool.map(lambda path: attempt(path, size), paths)
         for index, outcome in enumerate(tqdm(outcomes, "reading", len(paths), delay=2)):
@@ -107,7 +107,11 @@ def attempt(path: Path, size: int) -> NDArray[np.uint8] | str:
         return read_picture(path, size)
     except Image.UnidentifiedImageError:
         kind = mimetypes.guess_type(path)[0] or "image/"
-        return f"damaged, or not {', '.join(FORMATS)}" if "image/" in kind else NOT_A_PICTURE
+        return (
+            "damaged, or in a format such as HEIC: export it as JPEG or PNG"
+            if "image/" in kind
+            else NOT_A_PICTURE
+        )
     except Exception as error:  # Pillow's decoders raise many kinds
         return str(error)
 
@@ -129,6 +133,8 @@ def describe(pictures: Pictures) -> str:
     n, channels, size, _ = pictures.pixels.shape
     kinds = f"{len(pictures.classes)} classes" if pictures.classes else "no labels"
     lines = [f"{n:,} {'grey' if channels == 1 else 'colour'} pictures at {size}×{size}, {kinds}"]
+    if pictures.classes:
+        lines[0] += f": {', '.join(pictures.classes[:12])}" + ", …" * (len(pictures.classes) > 12)
     if pictures.classes and (loose := int((pictures.labels == len(pictures.classes)).sum())):
         lines.append(f"{loose:,} of them lie in no subfolder, and train with no label")
     others = [path for path, why in pictures.skipped.items() if why == NOT_A_PICTURE]

@@ -49,8 +49,8 @@ class Run:
         record = self.model.training
         if "step" not in facts or any(facts["training"].get(k) != record.get(k) for k in PLAN):
             raise ValueError(
-                f"{path} holds an unfinished run with another recipe, seed or data: repeat that command, "
-                "delete the file, or choose another name"
+                f"{path} holds an unfinished run with another recipe, seed or data: repeat that "
+                "command, choose another name, or replace it with --overwrite"
             )
         self.ema.network.load_state_dict(under("network.", tensors))
         self.networks.load_state_dict(under("run.", tensors))

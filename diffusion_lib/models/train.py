@@ -2,6 +2,7 @@
 
 import math
 import time
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import torch
@@ -56,7 +57,10 @@ def train(
     # A grid beside an unfinished run is that run's own, since the checkpoint is written last.
     for path in [out] if unfinished.exists() else [out, grid]:
         if path.exists() and not overwrite:
-            raise ValueError(f"{path} exists: choose another name, or replace it with --overwrite")
+            raise ValueError(
+                f"{path} exists: choose another name, or "
+                "replace it with --overwrite (in Python, overwrite=True)"
+            )
 
     device = pick_device(device)
     pictures = None if data is None else read_folder(data, 32 if size is None else size)
@@ -64,7 +68,8 @@ def train(
         print(describe(pictures), flush=True)
     run = prepare(recipe, seed, device, pictures)
     if unfinished.exists():
-        run.read(unfinished)
+        with suppress(ValueError) if overwrite else nullcontext():  # another run's may be replaced
+            run.read(unfinished)
     finish(run, recipe.name, unfinished)
     show_samples(run.model, pictures, grid)
     save(run.model, out, torch.float16)
@@ -106,7 +111,8 @@ def finish(run: Run, name: str, unfinished: Path) -> None:
             if not math.isfinite(mean := float(torch.stack(recent).mean())):
                 kept = f"; the last good state is in {unfinished}" * unfinished.exists()
                 raise ValueError(
-                    f"the loss became {mean} by step {run.step}: lower the learning rate{kept}"
+                    f"the loss became {mean} by step {run.step}: "
+                    f"start again with a lower learning rate{kept}"
                 )
             bar.set_postfix_str(f"loss {mean:.4f}", refresh=False)
             bar.update(len(recent))

@@ -108,6 +108,7 @@ def labelled(
     gap: int = 4,
 ) -> Image.Image:
     """A table of pictures, with plain text to the left of each row and above each column."""
+    rows, columns = ([" ".join(name.split()) for name in names] for names in (rows, columns))
     left = 10 + max((round(font().getlength(name)) + 10 for name in rows if name), default=0)
     top = 8 + LINE * any(columns)
     xs = np.cumsum([left] + [max(c.width for c in cs) + gap for cs in zip(*cells, strict=True)])

@@ -20,6 +20,7 @@ from diffusion_lib.show.pictures import Picture, digits
 from diffusion_lib.show.scrubber import replay
 from diffusion_lib.show.trials import Trial, model_names, sweep
 
+NO_LABEL = "none / any"  # no folder can have this name
 N = 4  # images a side
 STEPS = (1, 2, 3, 4, 6, 8, 12, 16, 20, 30, 50, 100, 250, 1000)
 FIRST = Trial("mnist", "4", "dpmpp2m", steps=16, eta=1.0, guidance=1.0, seed=0)
@@ -75,11 +76,11 @@ class Pane:
         return button
 
 
-def offer(control: Any, options: list[Any], values: list[Any], fallback: Any) -> None:
+def offer(control: Any, options: list[Any], fallback: Any) -> None:
     """Change what a control offers, and keep its choice if that is still on offer."""
     chosen = control.value
     control.options = options
-    control.value = chosen if chosen in values else fallback
+    control.value = chosen if chosen in options else fallback
 
 
 class Side(Pane):
@@ -91,7 +92,7 @@ class Side(Pane):
         slider = {"continuous_update": False}
         self.controls = {
             "model": widgets.Dropdown(options=[*dict.fromkeys([*model_names(), first.model])]),
-            "label": widgets.Dropdown(options=[("", first.label)]),
+            "label": widgets.Dropdown(options=[first.label]),
             "sampler": widgets.Dropdown(options=list(TEXTBOOK_STEPS)),
             "steps": widgets.SelectionSlider(options=STEPS, **slider),
             "eta": widgets.FloatSlider(min=0, max=1, step=0.05, **slider),
@@ -111,7 +112,8 @@ class Side(Pane):
             control.observe(partial(self.attempt, self.draw), "value")
 
     def chosen(self) -> Trial:
-        return Trial(**{k: c.value for k, c in self.controls.items()}, seed=self.seed.value)
+        values = {k: None if c.value == NO_LABEL else c.value for k, c in self.controls.items()}
+        return Trial(**values, seed=self.seed.value)  # type: ignore[arg-type]
 
     def draw(self) -> str:
         try:
@@ -125,11 +127,10 @@ class Side(Pane):
 
     def redraw(self) -> str:
         model = self.chosen().loaded
-        labels: list[str | None] = [*model.classes, None]
-        named = [("(no label)" if label is None else label, label) for label in labels]
-        offer(self.controls["label"], named, labels, labels[0])
+        labels = [*model.classes, NO_LABEL]
+        offer(self.controls["label"], labels, labels[0])
         steps = [steps for steps in STEPS if steps <= model.schedule.T]
-        offer(self.controls["steps"], steps, steps, steps[-1])
+        offer(self.controls["steps"], steps, steps[-1])
         self.trial = self.chosen()
         for knob in "sampler", "steps", "eta", "guidance":
             self.controls[knob].disabled = knob not in self.trial.knobs
@@ -164,14 +165,15 @@ class Sweep(Pane):
     def restrict(self, event: object = None) -> None:
         names = list(self.side.trial.sweep_values())
         if names != list(self.down.options):
-            offer(self.down, names, names, names[0])
+            offer(self.down, names, names[0])
         others = [name for name in names if name != self.down.value] or names
-        offer(self.across, others, others, others[0])
+        offer(self.across, others, others[0])
 
     def draw(self) -> str:
         trial, down, across = self.side.trial, self.down.value, self.across.value
         self.picture = sweep(trial, down, across, self.report)
-        code = f"from diffusion_lib.show.trials import Trial, sweep\npicture = sweep({trial}, {down!r}, {across!r})"
+        code = "from diffusion_lib.show.trials import Trial, sweep\n"
+        code += f"picture = sweep({trial}, {down!r}, {across!r})"
         self.view.value = self.picture.html() + as_code(code)
         return f"{down} down, {across} across"
 
@@ -186,7 +188,8 @@ class Playground:
         self.seed = widgets.BoundedIntText(0, min=0, max=MAX_SEED, description="seed")
         first = replace(FIRST, model=model)
         self.a = Side("A", first, self.seed)
-        self.b = Side("B", replace(first, guidance=3.0), self.seed)
+        change: Any = {"guidance": 3.0} if "guidance" in self.a.trial.knobs else {"steps": 4}
+        self.b = Side("B", replace(first, **change), self.seed)
         self.sweep = Sweep(self.a)
         sides = widgets.HBox([self.a.widget, self.b.widget], layout={"flex_flow": "row wrap"})
         self.widget = widgets.VBox([self.seed, sides, self.sweep.widget])

@@ -1,5 +1,6 @@
 """One setting of every knob: what it draws, what that cost, and the code that draws it again."""
 
+import itertools
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -64,19 +65,22 @@ class Trial:
         return {"n": n, **{name: getattr(self, name) for name in self.knobs}, "seed": self.seed}
 
     def run(self, n: int, progress: Any = None) -> Outcome:
-        model, options, calls, seen = self.loaded, self.options(n), [], []
+        model, options = self.loaded, self.options(n)
+        calls, seen = itertools.count(), itertools.count()
         every = -(-options.get("steps", 1) // FRAMES)
         states: list[State] = []
 
         def watch(state: State) -> None:
-            if len(seen) % every == 0 or state.level.noise == 0:
+            if next(seen) % every == 0 or state.level.noise == 0:
                 states.append(state)
-            seen.append(None)
+
+        def count_call(*_: object) -> None:
+            next(calls)
 
         started = time.perf_counter()
-        with model.network.register_forward_hook(lambda *_: calls.append(None)):
+        with model.network.register_forward_hook(count_call):
             sample(model, self.label, progress=progress, watch=watch, **options)
-        return Outcome(states, time.perf_counter() - started, len(calls))
+        return Outcome(states, time.perf_counter() - started, next(calls))
 
     def code(self, n: int, name: str = "images") -> str:
         options = ", ".join(f"{key}={value!r}" for key, value in self.options(n).items())
@@ -117,11 +121,16 @@ def sweep(trial: Trial, down: str, across: str, progress: Any = None) -> Picture
             progress(len(cells) / len(rows))
     sheet = labelled(
         cells,
-        [f"{down} {getattr(row[0], down)}" for row in rows],
-        [f"{getattr(cell, across)}"[:10] for cell in rows[0]],
-        gap=10,
+        [name_of(row[0], down) for row in rows],
+        [name_of(cell, across)[:13] for cell in rows[0]],
+        gap=28,
     )
     return Picture(sheet, f"Samples with {down} varied downwards and {across} across.")
+
+
+def name_of(trial: Trial, setting: str) -> str:
+    value = getattr(trial, setting)
+    return value if isinstance(value, str) else f"{setting} {value}"
 
 
 def first_image(trial: Trial) -> Tensor:

@@ -102,7 +102,8 @@ The loops never change. What the well-known papers change is one of four pieces 
 | **step** | how to get from one noise level to the next | DDPM, in [02](02_ddpm.ipynb) | DDIM, in [03](03_ddim.ipynb) |
 | **guidance** | how hard to push towards a label | none | classifier-free, in [06](06_classifier_free_guidance.ipynb) |
 
-Two appendices are optional. [A](A_probability.ipynb) refreshes the probability, and
+That is Part I. Part II, from [07](07_train_your_own.ipynb) on, trains your own models and reaches today's methods, and the
+[playground](playground.ipynb) has every knob in one place. Two appendices are optional. [A](A_probability.ipynb) refreshes the probability, and
 [B](B_elbo.ipynb) derives the loss the way the papers do.
 
 ## How the exercises work

@@ -508,7 +508,7 @@ and the score is in Vincent (2011), *A connection between score matching and den
 
 ### Train your own
 
-In a terminal in the course's folder (the one with `run.py`), this trains a digit model in about two
+In a terminal in the course's folder (the one with `run.py`), this trains a digit model in two to four
 minutes, and saves a grid of its samples beside it:
 
 ```
@@ -516,7 +516,7 @@ python3 run.py train --recipe quick --out my-course/mine.safetensors
 ```
 
 Then try `dl.sample(dl.load("mine.safetensors"), [1, 2, 3])` here. To learn that fast, the recipe uses
-the pieces of lessons 03 to 06.
+the pieces of later lessons.
 
 **Next:** [03 · DDIM](03_ddim.ipynb). A thousand network calls for one picture is a lot.
 """

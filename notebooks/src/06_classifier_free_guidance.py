@@ -307,7 +307,7 @@ samples: [Bradley & Nakkiran (2024)](https://arxiv.org/abs/2408.09000).
 
 You have now written a schedule, a target, two steps and guidance. Go back to `generate` in
 [lesson 00](00_start_here.ipynb): you can read all of it. It has two refinements. Its step, `dpmpp2m`, is DDIM with a
-correction that allows longer strides. And `guide_between` guides only in the middle of the run, where the digit
+correction that allows longer strides ([lesson 09](09_fast_solvers.ipynb)). And `guide_between` guides only in the middle of the run, where the digit
 is decided: early guidance mostly costs variety, and late guidance mostly costs time
 ([Kynkäänniemi et al. 2024](https://arxiv.org/abs/2404.07724)). These are that model's choices:
 """
@@ -315,3 +315,8 @@ is decided: early guidance mostly costs variety, and late guidance mostly costs 
 # %%
 best = dl.load("mnist")
 print(best, best.defaults, sep="\n")
+
+# %% [markdown]
+r"""
+That ends Part I. **Next:** [07 · Train your own](07_train_your_own.ipynb). It is time to open the box.
+"""

@@ -19,6 +19,7 @@ from diffusion_lib import show
 from diffusion_lib.course import check, experiment, unused
 from diffusion_lib.data import mnist, one_of_each
 from diffusion_lib.models.muon import Muon
+from diffusion_lib.samplers import ddim, final, noise_source, trajectory
 from diffusion_lib.schedules import add_noise, cosine
 from diffusion_lib.targets import X0, V
 from diffusion_lib.training import denoising_loss, fit, linear_decay, noisy_batches
@@ -30,11 +31,14 @@ schedule, trained = cosine(), dl.load("v-cosine", device="cpu")
 
 def as_model(network):
     """A network, with all that is needed to read its answers."""
-    return dl.Model(network, schedule, V, (1, 28, 28), (-1, 1), tuple("0123456789"), 0.1)
+    classes = tuple("0123456789")
+    return dl.Model(network, schedule, V, (1, 28, 28), (-1, 1), classes, label_dropout=0.1)
 
 
 def draw(model):
-    return dl.sample(model, range(10), sampler="ddim", steps=15, eta=1.0, seed=0)
+    draw_noise, denoiser = noise_source((10, 1, 28, 28), seed=0), model.denoiser(range(10))
+    states = trajectory(denoiser, ddim(1), draw_noise(), schedule.levels(15), draw_noise)
+    return final(states).nan_to_num()  # a ruined network answers NaN, which we show as grey
 
 
 show.digits(
@@ -65,7 +69,7 @@ hands = sinusoidal(ts, 64)
 likeness = F.cosine_similarity(hands, hands[250:251])
 show.figure(
     show.curves(
-        ts, {"slow": hands[:, 26], "middling": hands[:, 17], "fast": hands[:, 8]}, "t", "sin(ωt)"
+        ts, {"slow": hands[:, 26], "middling": hands[:, 17], "fast": hands[:, 8]}, "t", "sin(ωt)", ylim=(-2, 1.1)
     ),
     show.curves(ts, {"likeness": likeness}, "t", "likeness to t = 500"),
     alt="Three sine waves of different speeds. Likeness to t = 500 peaks sharply there and falls off to both sides.",
@@ -140,7 +144,8 @@ Here is the block with your FiLM in it. We put it into the trained network, whic
 class MyBlock(ResidualBlock):  # it inherits the layers, and replaces what is done with them
     def forward(self, x, condition):
         h = self.conv1(F.silu(self.norm1(x)))
-        h = film(self.norm2(h), *self.film(condition).chunk(2, 1))
+        scale, shift = self.film(condition).chunk(2, dim=1)  # the linear layer
+        h = film(self.norm2(h), scale, shift)  # your function
         return x + self.conv2(F.silu(h))
 
 
@@ -160,8 +165,8 @@ r"""
 ### How does one end of a stroke know about the other?
 
 A 3 × 3 convolution sees only its neighbours, but whether a loop closes is a question about the whole digit.
-The **U-Net** shrinks the image, so that neighbours are further apart, thinks there, and grows it back. Follow
-one image through it:
+The **U-Net** shrinks the image, so that neighbours are further apart, thinks there, and grows it back. To shrink, a convolution with *stride* 2
+moves two pixels at a time. To grow, each place makes four times the channels that it needs, and deals them out to a 2 × 2 patch. Follow one image through:
 """
 
 # %%
@@ -197,7 +202,8 @@ pixel is an offset plus a slope times its own input pixel.
 
 At 7 × 7 there are only 49 places, few enough for each to consult all the others. That is **attention**. Each place
 makes a *query* ("what am I looking for?"), a *key* ("what do I have?") and a *value*. It then takes an average of all
-the values, weighted by how well their keys match its query.
+the values, weighted by how well their keys match its query. In the code, read the `weights` line and `weights @ v`: `softmax` turns the matches into
+shares that add up to 1. The rest is reshaping, so that several *heads* can do this side by side.
 """
 
 # %%
@@ -253,19 +259,30 @@ worse = {
     name: knocked[name]["error"] / knocked["whole"]["error"] for name in ("no time", "no skips")
 }
 show.figure(
-    show.curves(times, worse, "t", "loss ÷ the whole network's", log="y", floor=("whole", 1)),
-    show.bars(
-        list(knocked),
-        {"d": [f["distance"].mean() for f in knocked.values()]},
-        "",
-        "Fréchet distance",
-    ),
-    alt="The loss of each knock-out against t, relative to the whole network's, and the three Fréchet distances.",
+    show.curves(times, worse, "t", "loss ÷ the whole network's", floor=("whole", 1)),
+    alt="Both knock-outs are a few per cent worse at most times. Near t = 0 the one without time is much worse, and the one without skips better.",
+)
+
+# %%
+show.table(
+    ["recorded", "Fréchet distance", "lowest", "highest", "accuracy"],
+    {
+        name: [f["distance"].mean(), f["distance"].min(), f["distance"].max(), f["accuracy"].mean()]
+        for name, f in knocked.items()
+    },
 )
 
 # %% [markdown]
 r"""
-KNOCKOUT_PROSE
+Less is lost than you might expect: both knock-outs draw good digits, with a loss a few per cent higher over most of the range.
+
+**Without the time**, the network can read the noise level off the image, since 784 pixels are a large sample of the noise. That is hardest when there is
+almost none, and there its loss is clearly worse.
+
+**Without the skips**, everything must pass through the lowest level. But ours holds 64 × 7 × 7 numbers, four for each pixel, so nothing *has* to be lost. At the
+lowest noise this network even does better than the whole one. Skips matter more in a deep U-Net, whose lowest level is far smaller than the image.
+
+Both have a somewhat larger distance, by about as much as the seeds differ, and each was trained once. So on digits these parts are helpful, and not essential.
 
 ---
 **Break.** If you come back later, choose Run All first.
@@ -322,12 +339,13 @@ This cell sets up a new run. To train for longer, raise `STEPS`, and run both ce
 """
 
 # %%
-STEPS = 500
+STEPS = 1000
 images, labels = mnist()
 batches = noisy_batches(images, schedule, 48, labels=labels, label_dropout=0.1)
 network = with_my_blocks(UNet(widths=(32, 64), depths=(1, 2)))
 average = copy.deepcopy(network).requires_grad_(False)
-optimizer, learning_rate = Muon({network: 1.0}, weight_decay=0.1), linear_decay(5e-3, STEPS)
+optimizer = Muon({network: 1.0}, weight_decay=0.1)  # 1.0: at the full learning rate
+learning_rate = linear_decay(5e-3, STEPS)
 losses, previews = [], {}
 
 # %% [markdown]
@@ -394,7 +412,7 @@ have one of these faults:
 - the pixels run from 0 to 1, not from −1 to 1;
 - the network is trained to predict $x_0$, and its answer is read as $v$.
 
-Which is which? Decide from the pictures, before you read the code beneath them.
+Which is which? The next cell gives the answer away, so scroll past it to the pictures.
 """
 
 
@@ -404,7 +422,7 @@ def short_run(data=images, target=V, rate=5e-3, steps=250):
     small = UNet(widths=(16, 32), depths=(1, 1))
     batches, muon = noisy_batches(data, schedule, 32, labels=labels), Muon({small: 1.0}, 0.1)
     run = fit(small, denoising_loss(target), batches, muon, linear_decay(rate, steps), range(steps))
-    return torch.stack(list(run)).view(-1, 10).mean(1), draw(as_model(small))
+    return torch.stack(list(run)).view(-1, 10).mean(1).nan_to_num(torch.inf), draw(as_model(small))
 
 
 faults = [{"target": X0}, {}, {"data": (images + 1) / 2}, {"rate": 0.5}]
@@ -417,9 +435,9 @@ show.digits(
 )
 
 # %%
-curves = {name: curve for name, (curve, _) in runs.items()}
+curves = {name: curve.clamp(max=10) for name, (curve, _) in runs.items()}
 show.figure(
-    show.curves(range(10, 251, 10), curves, "step", "loss", log="y"),
+    show.curves(range(10, 251, 10), curves, "step", "loss, cut off at 10", log="y"),
     alt="Four loss curves. Only D's looks unhealthy, and B's is not the lowest.",
 )
 
@@ -429,7 +447,7 @@ r"""
 
 B is healthy. A was trained on the wrong target, C on pixels from 0 to 1 (its paper is grey), and D too fast.
 
-Only D's fault shows in the loss. A and C learn what they were asked to perfectly well, and C even has the *lowest* loss.
+Only D's fault shows in the loss. A and C learn what they were asked to perfectly well, and their losses are even *lower* than B's.
 The loss checks training against itself; only samples check training against sampling.
 
 </details>

@@ -77,7 +77,7 @@ langevin_step = check("langevin_step", my_langevin_step)
 r"""
 <details><summary>Hint</summary>
 
-Three terms. `h` may be a plain number, so take its root with `** 0.5`.
+Three terms. The root goes around all of $2h$.
 
 </details>
 <details><summary>Solution</summary>
@@ -154,8 +154,8 @@ felt. That is a second reason for many noise levels, found independently of DDPM
 
 ## Infinitely many levels
 
-Let the forward steps become tiny. Write $\beta = \beta(t)\,dt$ for one step's variance, and use
-$\sqrt{1-\beta} \approx 1 - \beta/2$. Lesson 01's step becomes
+Let the forward steps become tiny. Write one step's variance as $\beta(t)\,dt$, so that $\beta(t)$ is now a *rate*, and use
+$\sqrt{1-a} \approx 1 - a/2$ for small $a$. Lesson 01's step becomes
 
 $$dx = -\tfrac12\,\beta(t)\,x\;dt + \sqrt{\beta(t)}\;dW.$$
 
@@ -163,14 +163,14 @@ This is a **stochastic differential equation**, or SDE. It needs no new mathemat
 the first term, the *drift*, and add noise. The symbol $dW$ stands for $\sqrt{|dt|}\,z$.
 
 Now for the way back. The noise in that equation spreads the density out. We can get the same spreading with no
-noise. Langevin dynamics told us that noise of variance $2h$ is exactly undone by a climb of $h\,s$. So for the
-*density*, noise of variance $\beta\,dt$ does the same as a *descent* of $\tfrac12\beta\,dt\;s$:
+noise. For tiny $h$, Langevin dynamics says that a climb of $h\,s$ undoes noise of variance $2h$. So the opposite move, a *descent* of $h\,s$,
+spreads the density just as that noise does. Replace the noise by that descent, with $2h = \beta(t)\,dt$:
 
 $$dx = -\tfrac12\,\beta(t)\,\big(x + s(x)\big)\,dt.$$
 
 This is the **probability-flow ODE**, an *ordinary* differential equation. Nothing in it is random, so we can run it
 backwards, with $dt$ negative. And at any moment we may add a Langevin step, since that leaves the density as it is.
-Add one of size $h = \tfrac12\beta\,|dt|$, and we have the **reverse SDE**:
+Add one of size $h = \tfrac12\beta(t)\,|dt|$, and we have the **reverse SDE**:
 
 $$dx = -\beta(t)\,\big(\tfrac12 x + s(x)\big)\,dt + \sqrt{\beta(t)}\;dW.$$
 
@@ -205,7 +205,8 @@ def my_reverse_sde_step(x, score, b, z):
 
 </details>
 
-Each forward step multiplies $\bar\alpha$ by $1-\beta \approx e^{-\beta}$. So between any two levels, $b = \log(\bar\alpha'/\bar\alpha)$.
+Each forward step multiplies $\bar\alpha$ by $1-\beta_t \approx e^{-\beta_t}$, so over many steps the $\beta$s add up in the exponent. From $\bar\alpha$ to
+a cleaner $\bar\alpha'$, then, $b = \log(\bar\alpha'/\bar\alpha)$.
 """
 
 
@@ -294,7 +295,7 @@ noise of variance $\beta$, as the SDE does, and not $\tilde\beta$. The two agree
 ## On digits
 
 So lesson 02's network was a score model all along. And since *any* amount of Langevin may be added to the ODE, there is a
-dial: 0 is the ODE, 1 is about the SDE, and nothing stops us at 1. Will more of it spoil the digits?
+dial: 0 is the ODE, 1 is about the SDE, and we can go on, as long as each Langevin step stays small beside the noise. Will more of it spoil the digits?
 """
 
 # %%
@@ -330,8 +331,8 @@ show.explore(stir, amount=FloatSlider(1, min=0, max=4, step=0.25))
 r"""
 <details><summary>Answer</summary>
 
-No. The handwriting changes, and the digits stay digits: with a perfect score and small steps, every setting has the same marginals. Lesson 03's $\eta$ was
-this dial. With our imperfect network the ODE is the one that leaves blots, because nothing pulls a stray point back towards the right density. Langevin steps do.
+No. The handwriting changes, and the digits stay digits: with a perfect score and small steps, every setting has the same marginals. Lesson 03's $\eta$ covers
+this dial from 0 to 1. With our imperfect network the ODE is the one that leaves blots, because nothing pulls a stray point back towards the right density. Langevin steps do.
 
 </details>
 
@@ -343,9 +344,9 @@ Song et al. write any forward process as $dx = f(x, t)\,dt + g(t)\,dW$, with $t$
 |---|---|
 | $s_\theta(x, t)$ | $-\hat\varepsilon/\sqrt{1-\bar\alpha}$ |
 | denoising score matching | the $\varepsilon$ loss, with some weight on each $t$ |
-| variance-preserving (VP) SDE | ours: $f = -\tfrac12\beta x$ and $g = \sqrt\beta$ |
+| variance-preserving (VP) SDE | ours: $f = -\tfrac12\beta(t)\,x$ and $g = \sqrt{\beta(t)}$ |
 | variance-exploding (VE) SDE | $x_0 + \sigma\varepsilon$ with no shrinking: our $x_t/\sqrt{\bar\alpha}$ |
-| reverse SDE, $dx = (f - g^2 s)\,dt + g\,d\bar W$ | your second exercise |
+| reverse SDE, $dx = (f - g^2 s)\,dt + g\,d\bar W$ | your second exercise; the bar marks that time runs backwards |
 | probability flow, $dx = (f - \tfrac12 g^2 s)\,dt$ | `ode` above |
 | predictor and corrector | a step to the next level, and Langevin steps at that level |
 

@@ -25,6 +25,7 @@ data, starts = mixture.sample(1200), torch.randn(1000, 2)
 
 
 def even_in_log_snr(steps):
+    """`level_at` makes the level with a given ᾱ, and ᾱ = SNR/(1 + SNR) = sigmoid(log-SNR)."""
     return [level_at(log_snr.sigmoid()) for log_snr in torch.linspace(-6, 6, steps + 1).double()]
 
 
@@ -50,12 +51,12 @@ cost, and measure how much. **About 45 minutes.**
 
 ## DDIM is Euler's method
 
-Divide the jump by $\sqrt{\bar\alpha}$, and name the two ratios:
+Divide $x = \sqrt{\bar\alpha}\,x_0 + \sqrt{1-\bar\alpha}\,\varepsilon$ by $\sqrt{\bar\alpha}$, and name the two ratios:
 
 $$y = \frac{x}{\sqrt{\bar\alpha}}, \qquad \sigma = \sqrt{\frac1{\bar\alpha} - 1}, \qquad\text{so that}\qquad y = x_0 + \sigma\,\varepsilon.$$
 
 (This $\sigma$ is the amount of noise in $y$, not lesson 03's fresh noise.) DDIM keeps both estimates and changes the level,
-so $y' = \hat x_0 + \sigma'\hat\varepsilon$. Subtract:
+so $y' = \hat x_0 + \sigma'\hat\varepsilon$. Subtract $y = \hat x_0 + \sigma\hat\varepsilon$:
 
 $$y' = y + (\sigma' - \sigma)\,\hat\varepsilon.$$
 
@@ -77,7 +78,8 @@ print(f"largest difference between Euler and DDIM: {euler_gap:.0e}")
 
 # %% [markdown]
 r"""
-Euler's method would be exact if $\hat x_0$ stood still during the stride. It drifts, by an amount in proportion to the
+The slope is $\hat\varepsilon = (y - \hat x_0)/\sigma$. If $\hat x_0$ stood still, $y$ would run straight at it, the slope would not change, and Euler's
+method would be exact. But $\hat x_0$ drifts, by an amount in proportion to the
 stride $h$, so each step is wrong by about $h^2$. There are $1/h$ steps, so the end is wrong by about $h$. Such a method
 has **order 1**: twice the steps, half the error.
 
@@ -168,7 +170,7 @@ show.figure(
 
 # %% [markdown]
 r"""
-The slopes are 1 and 2. To see them this cleanly we ran between two fixed noise levels. A real run ends with a jump to clean
+The slopes are −1 and −2, so the orders are 1 and 2. To see them this cleanly we ran between two fixed noise levels. A real run ends with a jump to clean
 data, and rounds its timesteps; each adds an error of its own, which hides the order.
 
 ## On digits
@@ -207,14 +209,15 @@ r"""
 <details><summary>Answer</summary>
 
 Both have the handwriting by about 6 steps, and only the edges are left. With so few, the second order gains next to nothing. It pulls ahead as
-the steps get shorter: at 50 its miss is under half of DDIM's. That is far less than on the points, and the next section finds the reason.
+the steps get shorter: at 50 its miss is under half of DDIM's. That is far less than on the points, and the spacing of the steps is much to blame.
 
 </details>
 
 ### Where to put the steps
 
 A solver takes any list of levels, so the **spacing** is ours to choose, with no retraining. Here are three ways to go from
-$t = 999$ to clean data. The third, even in $\sigma^{1/7}$, is a favourite for photographs.
+$t = 999$ to clean data. The last two leap to $\sigma = 20$, where little is decided yet, space their levels down to $\sigma = 0.1$, and then jump to
+clean data. Even spacing in $\sigma^{1/7}$ is a favourite for photographs.
 """
 
 
@@ -246,8 +249,8 @@ show.table(["RMS pixel error at 12 steps", *solvers], misses)
 
 # %% [markdown]
 r"""
-The spacing matters as much as the solver. Steps that are even in $t$ end with one long jump to clean data, which is first order whichever solver we
-use. The other two spacings end at lower noise, and there the second order has less than half of DDIM's error.
+The spacing matters as much as the solver. With either of the other two, the second order has less than half of DDIM's error, and with steps that are even in $t$ it gains little. They differ in two
+ways: even steps in $t$ are very uneven in log-SNR, and their last, first-order jump starts from more noise. Change `low` to tell the two effects apart.
 
 ### Closer is not always better
 
@@ -288,7 +291,7 @@ samplers by network calls, never by steps.
 **Why not order 3, or 10?** A higher order pays when strides are short, and we want them long. A curve through several
 old estimates swings wildly when it is extended far.
 
-**Can a good enough solver take one step?** No. Its only estimate would be the average digit.
+**Can a good enough solver manage with one call?** No. Its only estimate would be the average digit.
 [Lesson 12](12_distillation.ipynb) gets there by changing the network.
 
 **Papers.** DDIM as Euler's method: [Song, Meng & Ermon (2021)](https://arxiv.org/abs/2010.02502), section 4.3.

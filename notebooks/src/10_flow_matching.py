@@ -87,7 +87,7 @@ def my_flow_pair(x0, eps, u):
 ### Exercise: its conversions
 
 Our steps want $\hat x_0$ and $\hat\varepsilon$. You are at $x$, at time $u$, and you know your velocity. Where were you at
-time 0, and where will you be at time 1?
+time 0, and where will you be at time 1? Your answer should need no division.
 """
 
 
@@ -115,8 +115,8 @@ def my_from_flow(velocity, x, u):
 
 </details>
 
-Like $v$, it never divides, so it is safe at pure noise. Your two functions make a target, and lesson 02's loop trains on it
-unchanged.
+Like $v$, it never divides, so it is safe at pure noise. A `Target` is just your two functions: `truth` gives the right answer in training, and `estimate` reads
+an answer. On this path, `level.noise` is $u$. Lesson 02's loop trains on it unchanged.
 """
 
 # %%
@@ -202,9 +202,9 @@ show.table(["straightness", "points", "digits"], straight)
 
 # %% [markdown]
 r"""
-It depends on the data. On digits the flow's paths are much the straighter: in 784 dimensions two random lines rarely come near each other, so little
-is averaged. On points they cross all the time, and the flow's paths are *less* straight than cosine's. And even 0.98 is not straight enough for one
-step, since most of the length is just noise fading, and the digit is decided in the bend.
+It depends on the data. Digits hardly vary in most directions: the border, for one, is always black. There the noise simply fades, along a line for
+the flow and along an arc for cosine, so the flow's paths are the straighter. Our points vary in both of their directions. Their flow paths go in and come out
+again, and are *less* straight than cosine's. And even 0.98 is not straight enough for one step: the digit is decided in the small part that bends.
 
 ## How new is it?
 

@@ -44,7 +44,7 @@ where the sampling loop **starts**. **About 45 minutes.**
 
 ## Inpainting
 
-At every step the denoiser guesses the whole clean image. But some of its pixels we *know*. So overrule it there. With a
+Filling in missing pixels is called **inpainting**. At every step the denoiser guesses the whole clean image. But some of its pixels we *know*. So overrule it there. With a
 mask $m$ that is 1 on the known pixels and 0 elsewhere,
 
 $$\hat x_0 \leftarrow m\cdot\text{image} + (1-m)\cdot\hat x_0.$$
@@ -58,7 +58,10 @@ match. As with clipping, once $\hat x_0$ has changed, $\hat\varepsilon$ must cha
 
 # %% tags=["exercise"]
 def my_with_known(x0, x_t, level, image, known):
-    """The corrected pair (x0, eps), from the denoiser's x0. `known` is the mask."""
+    """The corrected pair (x0, eps), from the denoiser's x0.
+
+    `known` is the mask m, in floats. It and `image` may be smaller than x0, and broadcast to it.
+    """
     ...
 
 
@@ -156,7 +159,8 @@ Lesson 01 showed that noise drowns fine detail first. A sketch differs from hand
 just enough noise to drown the difference, and start the sampler *there*. It cannot tell that this $x_t$ did not come from a
 real digit, and finishes it as one.
 
-The **strength** is the share of the run that we redo. `edit_levels` gives the end of the usual list:
+The **strength** is the share of the run that we redo. `edit_levels` gives the end of the usual list, in which −1 stands for clean data. This time we give the
+label, so the sketch need only supply the shape.
 """
 
 # %%
@@ -178,7 +182,7 @@ show.scrubber(
     ),
     captions=(f"strength {strength}" for strength in strengths),
     start=5,
-    alt="Blocky sketches become smooth digits of the same shape, and at the highest strengths unrelated ones.",
+    alt="Blocky sketches become smooth digits of the same shape, and at the highest strengths the same digits in other handwriting.",
 )
 
 # %% [markdown]
@@ -252,7 +256,7 @@ show.table(["100 threes as eights", "share read as 8", "correlation of ink with 
 
 # %% [markdown]
 r"""
-The hand carries over: a heavy 3 becomes a heavy 8, which fresh noise cannot do. A few more are misread, since the noise also
+The hand carries over: a heavy 3 becomes a heavy 8, which fresh noise cannot do. A few more are misread than from fresh noise, since the noise also
 remembers some of the 3.
 
 ## What changed, and what stayed

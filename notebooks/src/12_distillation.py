@@ -109,7 +109,7 @@ def my_student_loss(drawn, towards_real, towards_drawn):
 ## On points
 
 The teacher is the exact denoiser. The critic learns by lesson 04's $v$ loss, with the drawings as its data. We add the two
-losses, so one optimizer and the usual loop train both networks. The critic chases a moving crowd, so it learns five times as fast. Notice that no real point is used.
+losses, so one optimizer and the usual loop train both networks; each `.detach()` keeps a loss off the other network. The critic chases a moving crowd, so it learns five times as fast. Notice that no real point is used.
 """
 
 # %%
@@ -137,7 +137,7 @@ def distillation_loss(network, batch):
 
 STEPS, test_z, snapshots = 2000, torch.randn(3000, 2), {}
 optimizer = Muon({drawer: 1.0, critic: 5.0}, weight_decay=0, momentum=0.5)  # a pace for each
-batches = noisy_batches(torch.zeros(2560, 2), schedule, size=256)
+batches = noisy_batches(torch.zeros(2560, 2), schedule, size=256)  # only ε and the levels are used
 training = fit(
     drawer, distillation_loss, batches, optimizer, linear_decay(8e-3, STEPS), range(STEPS)
 )
@@ -168,9 +168,10 @@ tear one round cloud into five pieces. It can make the threads thin, but it cann
 ## On digits
 
 `mnist-1step` was trained with this loss. Its student and its critic both began as copies of the teacher, `mnist`, so
-the student is called like a denoiser: it gets noise, a fixed $t$ and a label, and its $\hat x_0$ is the drawing.
+the student is called like a denoiser: it gets noise, a fixed $t$ and a label, and its $\hat x_0$ is the drawing. The teacher was used with a little
+guidance, so the student has that built in.
 
-That makes the target matter. At high noise an $\varepsilon$-model's $\hat x_0$ is its error magnified by
+That makes the target matter. The natural $t$ for pure noise is 999, where an $\varepsilon$-model's error reaches $\hat x_0$ magnified by
 $\sqrt{1/\bar\alpha - 1}$ (lesson 04). With many steps, later ones repair that. With one there are no later ones, and every
 small change of the weights is magnified too. Nudge each weight of three matched models by a thousandth, and see how far
 $\hat x_0$ moves:
@@ -195,35 +196,30 @@ show.table(["RMS move of x0", "t = 750", "t = 950", "t = 999"], moves)
 
 # %% [markdown]
 r"""
-Pixels only run from −1 to 1. At pure noise the $\varepsilon$-model is *ill-conditioned*: no learning rate is small
-enough. This is the problem that $v$ was invented for. Our student predicts $v$, and is told $t = 750$, where its teacher's
-estimate already depends on the noise.
+Pixels only run from −1 to 1. At pure noise the $\varepsilon$-model is *ill-conditioned*: a tiny change of its weights ruins the
+drawing. This is the problem that $v$ was invented for, and our student predicts $v$.
+
+For a student, $t$ only decides where training begins. We tell ours 750, although its input is pure noise. At 999 it would begin by drawing one blur whatever
+the noise; at 750 its drawings already differ, and training absorbs the mismatch.
 
 ### Predict, then drag
 
-One call is quick enough for a whole grid to follow a slider. It turns their noises through a quarter circle to other
-noises. Will each digit jump from one handwriting to the next, or glide?
+The slider turns the noises of twenty digits through a quarter circle to other noises. Will each digit jump from one handwriting to the next, or glide?
 """
 
 # %%
-here, there = torch.randn(2, 80, 1, 28, 28)
+here, there = torch.randn(2, 20, 1, 28, 28)
 one_call, start = (
-    student.denoiser(torch.arange(80) // 16 * 2 + torch.arange(80) % 16 // 8),
+    student.denoiser(torch.arange(20) % 10),
     student.schedule.levels(1)[0],
 )
-
-
-def turn(degrees):
-    angle = torch.tensor(degrees).deg2rad()
-    drawn = one_call(angle.cos() * here + angle.sin() * there, start).x0
-    return show.digits(
-        drawn,
-        per_row=16,
-        alt=f"Eighty one-step digits, with the noise turned by {degrees} degrees.",
-    )
-
-
-show.explore(turn, degrees=IntSlider(0, min=0, max=90, step=3))
+turns = torch.arange(0, 91, 5)
+turned = [one_call(a.cos() * here + a.sin() * there, start).x0 for a in turns.deg2rad()]
+show.scrubber(
+    show.strip("one call for each frame", turned),
+    captions=(f"turned by {degrees}°" for degrees in turns),
+    alt="Twenty one-step digits change gradually from one handwriting to another.",
+)
 
 # %% [markdown]
 r"""
@@ -234,6 +230,20 @@ occasional malformed digit.
 
 </details>
 
+And here are a hundred new digits for each seed. Note the time under the picture.
+"""
+
+
+# %%
+def wall(seed):
+    drawn = dl.sample(student, torch.arange(100) % 10, seed=seed)
+    return show.digits(drawn, range(10), alt="A hundred digits from one network call.")
+
+
+show.explore(wall, seed=IntSlider(0, min=0, max=50))
+
+# %% [markdown]
+r"""
 ### Measured: what does one step lose?
 
 The student, beside its teacher at 1 to 16 steps. This is **recorded**: 500 digits a row, three sampling seeds, and each model's
@@ -248,8 +258,8 @@ show.scores(sweep, recorded("real"))
 r"""
 STUDENT_PROSE
 
-The larger loss is not in the table. The student has no steps, so there is nothing to put between them: no guidance dial, no
-inpainting, no inversion. Its teacher's guidance was fixed during training. It refuses anything else:
+The larger cost is not in the table. The student has no steps, so there is nothing to put between them: no guidance dial, no
+inpainting, no inversion. It refuses to pretend otherwise:
 """
 
 # %%
@@ -267,7 +277,7 @@ The **loss** changed. The network and both loops stayed; the sampling loop just 
 **Is this a GAN?** It is a cousin: two networks, one chasing the other. But the critic solves an ordinary regression, and never
 sees real data. All that is known about the data is in the frozen teacher.
 
-**Why does the loss not fall steadily?** The goal moves with the student. The student's part measures how much the two
+**Can I judge such a run by its loss?** Even less than usual. The goal moves with the student. The student's part measures how much the two
 denoisers disagree, and the critic's part has lesson 02's floor.
 
 **Are there other ways?** *Progressive* distillation teaches one step to do the work of two, again and again. *Consistency* models

@@ -51,6 +51,8 @@ By Bayes' rule, $w_i$ is the probability that $x_t$ came from image $i$; the wei
 scaling them so is called the *softmax*. No network can have a lower training loss than this formula.
 
 ### Exercise: the exact denoiser of a data set
+
+$N$ will be in the thousands, so take the distances with `torch.cdist(a, b)`, which gives one from each row of `a` to each row of `b`.
 """
 
 
@@ -66,7 +68,7 @@ data_x0 = check("data_x0", my_data_x0)
 r"""
 <details><summary>Hint</summary>
 
-`torch.cdist(a, b)` gives the distance from each row of `a` to each row of `b`. Then `.softmax(1)` turns the exponents into weights,
+`.softmax(1)` turns the exponents into weights,
 and a matrix product with `data` takes the averages.
 
 </details>
@@ -106,7 +108,7 @@ show.figure(
 # %% [markdown]
 r"""
 There really are 1,000 points in the middle panel. As the noise goes to 0, the nearest training point takes all of the weight. The
-same happens with all 60,000 digits:
+same happens with digits, where each label has about 6,000 training images:
 """
 
 # %%
@@ -128,6 +130,9 @@ So a diffusion model makes new pictures only because it **fails** to minimise it
 A convolution looks at a pixel's neighbours. Let us give the perfect denoiser that limit, and nothing else. Each pixel gets its own
 weights, from the distance inside a small window around it. One part of the picture may now follow one training digit, and another part
 another.
+
+In the code, `near[i, j]` is 1 where $i$ and $j$ are within half a window of each other. Multiplying by it on the left adds up neighbouring rows, and on the
+right neighbouring columns.
 """
 
 
@@ -186,8 +191,8 @@ comes from some training digit, and the whole from none. The odd loose stroke is
 
 ### Measured: distance to the nearest training digit
 
-A copy scores 0. For scale, the dotted line is what *real* digits score when they are not in the training set. On the right is how
-far each window's sample lies from the U-Net's.
+Call that distance *novelty*. A copy scores 0. For scale, the dotted line is what *real* digits score when they are not in the training set. On the right is how
+far each window's sample lies from the U-Net's, when the two start from the same noise and when they do not.
 """
 
 # %%
@@ -195,10 +200,11 @@ unseen = torch.stack(
     [nearest_in(sets, torch.stack([d[-k] for d in of_digit]))[1] for k in range(1, 21)]
 )
 novelty = [found[width][1].mean() for width in widths]
-to_unet = [(by_window[width] - by_unet).square().mean().sqrt() for width in widths]
-by_chance = (
-    (run(model.denoiser(range(10)), torch.randn_like(starts)) - by_unet).square().mean().sqrt()
-)
+other_unet = run(model.denoiser(range(10)), torch.randn_like(starts))
+to_unet = {
+    name: [(by_window[width] - x).square().mean().sqrt() for width in widths]
+    for name, x in {"same noise": by_unet, "other noise": other_unet}.items()
+}
 show.figure(
     show.curves(
         widths,
@@ -210,11 +216,10 @@ show.figure(
     ),
     show.curves(
         widths,
-        {"same noise": to_unet},
+        to_unet,
         "window",
         "RMS distance to the U-Net's",
         log="x",
-        floor=("U-Net, other noise", by_chance),
     ),
     alt="The distance to the nearest training digit falls to zero as the window grows. Small and middling windows are closest to the U-Net.",
 )
@@ -222,14 +227,14 @@ show.figure(
 # %% [markdown]
 r"""
 Novelty falls steadily as the window grows, and passes that of real digits between 11 and 15. And on the right, a formula with no training in it
-predicts part of what the U-Net draws from a given noise, better with a small window than with the whole picture. That is evidence that the U-Net
-invents in a similar way, by being local. It is far from the whole story, since the gap stays large.
+predicts part of what the U-Net draws from a given noise, and comes closest with a small window. That suggests that the U-Net invents in a similar way,
+by being local. Ten digits are thin evidence, though, and the gap stays large.
 
 ### Measured: a real network, with less data
 
 A U-Net *can* see the whole picture, so with few enough images it can learn the perfect denoiser. We trained the matched network for 2,000
 steps on ever larger parts of MNIST. These results are **recorded**, from 500 samples each. A sample counts as a *copy* if it is less than 0.4 times as
-far from one training image as from the next 50.
+far from one training image as it is, on average, from the next 50.
 """
 
 # %%

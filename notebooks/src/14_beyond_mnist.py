@@ -7,7 +7,8 @@ that draws photographs. **About 50 minutes.**
 
 ## Your own folder
 
-Put pictures in a folder, with a subfolder for each class, or none if you want no labels. Then name it below. Until you do, we use a made-up
+Put pictures in a folder, with a subfolder for each class, or none if you want no labels. Only the first level of subfolders counts: for `pets/train/cat`, give
+`pets/train`. Then name it below. Until you do, we use a made-up
 folder of coloured shapes.
 """
 
@@ -24,8 +25,9 @@ from ipywidgets import Dropdown, FloatSlider
 
 import diffusion_lib as dl
 from diffusion_lib import show
-from diffusion_lib.course import check, unused
+from diffusion_lib.course import check
 from diffusion_lib.data import read_folder, write_shapes
+from diffusion_lib.data.folder import describe
 from diffusion_lib.denoisers import clipped
 from diffusion_lib.models.copies import nearest
 from diffusion_lib.models.foreign import published_unet
@@ -43,7 +45,7 @@ SIZE, STEPS = 16, 800  # for real pictures try 32 and 4000, which takes several 
 
 folder = FOLDER or write_shapes(Path(scratch.name, "shapes"), 3000)
 pictures = read_folder(folder, SIZE)
-print(f"{len(pictures.pixels):,} pictures; classes: {pictures.classes}")
+print(describe(pictures))
 show.digits(
     from_pixels(pictures.pixels[torch.randperm(len(pictures.pixels))[:20]]),
     alt="Twenty of the training pictures, as the network will see them.",
@@ -55,16 +57,18 @@ Always look at this first. Each picture has been turned upright, cropped to its 
 size, the network will not either.
 
 Colour changes one thing: $x_0$ has three channels, so the noise and the network's answer have three too. `dl.train` is lesson 07's run, packed up. It
-saves as it goes, so if you interrupt it, the same cell goes on from there.
+saves as it goes, so if you interrupt it, the same cell goes on from there. The finished model stays in this folder, where the [playground](playground.ipynb) finds it.
 """
 
 # %%
-recipe, out = (
-    replace(RECIPES["quick"], steps=STEPS, batch_size=32),
-    unused("my-pictures.safetensors"),
-)
-with redirect_stderr(sys.stdout):  # so that the progress bar is not shown as an error
-    mine = dl.train(recipe, out, data=folder, size=SIZE)
+recipe = replace(RECIPES["quick"], steps=STEPS, batch_size=32)
+out = Path(f"my-{Path(folder).name}-{SIZE}px-{STEPS}.safetensors")
+if out.exists():
+    print(f"Using {out}. To train again, as after changing the pictures, delete or rename it.")
+else:
+    with redirect_stderr(sys.stdout):  # so that the progress bar is not shown as an error
+        dl.train(recipe, out, data=folder, size=SIZE, overwrite=True)
+mine = dl.load(out)
 
 
 # %% tags=["thumbnail"]

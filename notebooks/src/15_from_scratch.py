@@ -34,7 +34,8 @@ agree on three things. Data is a batch of vectors, of shape `(n, d)`. The networ
 
 ## Stage 1: a schedule
 
-Return $\bar\alpha$ for each of $T$ times. It must fall from almost 1 to almost 0. Remember what an $\varepsilon$-model does if it gets *too* close to 0.
+Return $\bar\alpha$ for each of $T$ times. It must fall from almost 1 to almost 0. But lesson 05 showed what an $\varepsilon$-model does *too* close to 0, and this data cannot
+be clipped, so end between $10^{-6}$ and $10^{-3}$.
 """
 
 
@@ -65,7 +66,7 @@ def my_schedule(T):
 
 ## Stage 2: a network
 
-Return a new `nn.Module`; define its class in the same cell. It gets `x` of shape `(n, d)` and whole numbers `t` of shape `(n,)`, and answers in the shape of `x`.
+Return a new `nn.Module`; define its class in the same cell. It gets `x` of shape `(n, d)` and whole numbers `t`, from 0 to 999, of shape `(n,)`, and answers in the shape of `x`.
 For the digits $d$ will be 42, so make it a few layers deep and a few hundred wide.
 """
 
@@ -236,10 +237,15 @@ alpha_bars = make_alpha_bars(1000)
 
 def learn(data, steps):
     network = make_network(data.shape[1])
-    return train(network, lambda x0: loss(network, x0, alpha_bars), data, steps)
+    return train(network, lambda x0: loss(network, x0, alpha_bars), data, steps).eval()
 
 
-drawn_points = sample(learn(points, 1500), alpha_bars, 3000, 2).detach()
+@torch.no_grad()
+def draw(network, n, d):
+    return sample(network, alpha_bars, n, d)
+
+
+drawn_points = draw(learn(points, 1500), 3000, 2)
 shares = {"data": mixture.weights, "samples": mixture.shares(drawn_points)}
 worst = (shares["samples"] - shares["data"]).abs().max()
 on_a_mode = (torch.cdist(drawn_points, mixture.means).amin(1) < 4 * mixture.std).float().mean()
@@ -277,7 +283,7 @@ def decode(vectors):
     return crisp.view(-1, 1, 28, 28), vectors[:, 32:].argmax(1)
 
 
-drawn_latents = sample(learn(latents, 4000), alpha_bars, 1000, 42).detach()
+drawn_latents = draw(learn(latents, 4000), 1000, 42)
 
 # %% [markdown]
 r"""

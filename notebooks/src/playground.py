@@ -5,7 +5,7 @@ r"""
 Two settings side by side, from the same noise. Choose **Run ▸ Run All Cells** to get the controls.
 
 Under each side are its time, its network calls, and the line of code that draws exactly those images. A control that does not apply is greyed out. Checkpoints of your own in
-this folder appear among the models; for one that is elsewhere, write `show.playground("path/to/it.safetensors")`.
+this folder appear among the models when you run the cell; for one that is elsewhere, write `show.playground("path/to/it.safetensors")`.
 """
 
 # %% tags=["thumbnail"]
@@ -22,6 +22,8 @@ r"""
 
 ## Things to try
 
+First set B's guidance to 1, so that only one thing differs.
+
 | set A to | and B to | look for | lesson |
 |---|---|---|---|
 | `ddim`, η = 0, 8 steps | the same, 50 steps | the same handwriting | [03](03_ddim.ipynb) |
@@ -30,8 +32,6 @@ r"""
 | guidance 1 | guidance 8, then −2 | caricatures, then anything but the label | [06](06_classifier_free_guidance.ipynb) |
 | `ddim`, 6 steps | `dpmpp2m`, 6 steps | more detail for the same calls | [09](09_fast_solvers.ipynb) |
 | `mnist`, 1 step | `mnist-1step` | an average against a sample | [12](12_distillation.ipynb) |
-
-Give both sides the same guidance unless it is what you are comparing.
 
 ## Take it with you
 

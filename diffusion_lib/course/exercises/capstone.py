@@ -25,11 +25,20 @@ def gaussian(n: int) -> Tensor:
     return MEAN + STD * torch.randn(n, 2)
 
 
-def perfect(x: Tensor, t: Tensor) -> Tensor:
-    """The best possible network for that Gaussian."""
-    if not isinstance(t, Tensor) or t.shape != (len(x),) or t.is_floating_point():
-        raise ValueError("the network wants t as a row of whole numbers, one for each point")
-    return exact_denoiser(torch.full((1, 2), MEAN), STD)(x, level_at(BARS[t, None])).eps
+class Perfect(nn.Module):
+    """The best possible network for that Gaussian. It remembers its last call."""
+
+    def __init__(self, bars: Tensor) -> None:
+        super().__init__()
+        self.bars, self.gain, self.calls = bars, nn.Parameter(torch.ones(())), 0
+
+    def forward(self, x: Tensor, t: Tensor) -> Tensor:
+        if not isinstance(t, Tensor) or t.shape != (len(x),) or t.is_floating_point():
+            raise ValueError("the network wants t as a row of whole numbers, one for each point")
+        exact = exact_denoiser(torch.full_like(x[:1], MEAN), STD)
+        self.last = x, t, self.gain * exact(x, level_at(self.bars[t, None])).eps
+        self.calls += 1
+        return self.last[2]
 
 
 def first(faults: dict[str, Any]) -> str | None:
@@ -41,7 +50,7 @@ def make_alpha_bars(T: int) -> Tensor:
     return linear(T).alpha_bars.float()
 
 
-RISES = "ᾱ must fall at every step. Did you return the βs or the αs, and not their running product?"
+RISES = "ᾱ must never rise. Did you return the βs or the αs, and not their running product?"
 NOISY_START = "The first ᾱ must be above 0.99 and below 1: start with a little noise."
 SIGNAL_LEFT = (
     "The last ᾱ must be under 0.001, or training never sees the noise that sampling starts from."
@@ -57,7 +66,7 @@ def schedule_fault(answer: Callable[[int], Tensor]) -> str | None:
         return "Return a float32 tensor of T numbers."
     return first(
         {
-            RISES: not (bars.diff() < 0).all(),
+            RISES: not (bars.diff() <= 0).all(),
             NOISY_START: not 0.99 < bars[0] < 1,
             SIGNAL_LEFT: bars[-1] >= 1e-3,
             NO_SIGNAL: bars[-1] < 1e-6,
@@ -148,17 +157,12 @@ WRONG_GOAL = (
 
 
 def loss_fault(answer: Callable[..., Tensor]) -> str | None:
-    seen, x0, gain = [], gaussian(20_000), torch.ones((), requires_grad=True)
-
-    def spy(x: Tensor, t: Tensor) -> Tensor:
-        seen.append((x, t, gain * perfect(x, t)))
-        return seen[-1][2]
-
+    spy, x0 = Perfect(BARS), gaussian(20_000)
     if (value := answer(spy, x0.clone(), BARS.clone())) is None:
         raise NotImplementedError
-    if not isinstance(value, Tensor) or value.ndim or not value.requires_grad or len(seen) != 1:
+    if not isinstance(value, Tensor) or value.ndim or not value.requires_grad or spy.calls != 1:
         return "Call the network once, and return one number that carries its gradient."
-    x, t, guess = seen[0]
+    x, t, guess = spy.last
     eps = (x - BARS[t, None].sqrt() * x0) / (1 - BARS[t, None]).sqrt()
     return first(
         {
@@ -262,18 +266,21 @@ TOO_WIDE = "With a perfect network, the samples are too spread out. Is there too
 
 
 def sample_fault(answer: Callable[..., Tensor]) -> str | None:
-    if (x := answer(perfect, BARS.clone(), 4000, 2)) is None:
-        raise NotImplementedError
-    if not isinstance(x, Tensor) or x.shape != (4000, 2):
-        return "Return a tensor of shape (n, d)."
-    return first(
-        {
+    for bars, n, d in (BARS, 4000, 2), (torch.linspace(0.01, 1.55, 1000).cos() ** 2, 1500, 5):
+        with torch.no_grad():
+            if (x := answer(Perfect(bars), bars.clone(), n, d)) is None:
+                raise NotImplementedError
+        if not isinstance(x, Tensor) or x.shape != (n, d):
+            return "Return a tensor of shape (n, d)."
+        faults = {
             BROKEN: not x.isfinite().all(),
             TOO_NARROW: x.std() < 0.8 * STD,
             TOO_WIDE: x.std() > 1.15 * STD,
             OFF_CENTRE: (x.mean() - MEAN).abs() > 0.05,
         }
-    )
+        if fault := first(faults):
+            return fault if bars is BARS else "Right on one schedule only: use `alpha_bars`."
+    return None
 
 
 SAMPLE = Stage(

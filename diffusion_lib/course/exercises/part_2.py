@@ -1,7 +1,6 @@
 """The exercises of lessons 07 to 14."""
 
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -19,6 +18,10 @@ from diffusion_lib.targets import FLOW, Estimate, estimate_from_eps, estimate_fr
 
 def lv(signal: Tensor, noise: Tensor) -> Level:
     return Level(tensor(0.0), signal, noise)
+
+
+def swapped(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *given: function(*given)[::-1]
 
 
 WEIGHTS = [(tensor(signal), tensor(noise)) for signal, noise in ((0.6, 0.8), (0.96, 0.28))]
@@ -72,7 +75,7 @@ def langevin_step(x: Tensor, score: Tensor, h: float, z: Tensor) -> Tensor:
 
 LANGEVIN_STEP = Exercise(
     langevin_step,
-    [(A, B, h, Z) for h in (0.1, 0.02)],
+    [(A, B, tensor(h), Z) for h in (0.1, 0.02)],
     {
         "That only climbs. Add the noise.": lambda x, s, h, z: x + h * s,
         "The noise needs a variance of 2h, not h.": lambda x, s, h, z: x + h * s + h**0.5 * z,
@@ -141,7 +144,7 @@ FLOW_PAIR = Exercise(
     flow_pair,
     [(A, B, tensor(u)) for u in (0.3, 0.9)],
     {
-        "Return the point first, then the velocity.": lambda x0, e, u: flow_pair(x0, e, u)[::-1],
+        "Return the point first, then the velocity.": swapped(flow_pair),
         "Here u = 0 is the data and u = 1 the noise.": lambda x0, e, u: flow_pair(e, x0, u),
         "The velocity is the derivative in u, so it points towards the noise.": (
             lambda x0, e, u: (x0.lerp(e, u), x0 - e)
@@ -159,9 +162,9 @@ def from_flow(velocity: Tensor, x: Tensor, u: Tensor) -> Estimate:
 
 FROM_FLOW = Exercise(
     from_flow,
-    [(A, B, tensor(u)) for u in (0.3, 0.9, 1.0)],
+    [(A, B, tensor(u)) for u in (0.3, 0.9)],
     {
-        "Return x0 first, then ε.": lambda f, x, u: from_flow(f, x, u)[::-1],
+        "Return x0 first, then ε.": swapped(from_flow),
         "The velocity points to the noise: go against it for x0, and with it for ε.": (
             lambda f, x, u: from_flow(-f, x, u)
         ),
@@ -170,13 +173,19 @@ FROM_FLOW = Exercise(
         ),
         "x0 is right. The noise is 1 − u away, not u.": lambda f, x, u: (x - u * f, x + u * f),
     },
+    edge=(
+        (A, B, tensor(1.0)),
+        "The algebra is right, but at u = 1, where sampling starts, you divide by 0. "
+        "Get x0 straight from x and the velocity.",
+    ),
 )
 
 # 11
 MASK = (IMAGES[2] > 0).float()
 WITH_KNOWN = Exercise(
     with_known,
-    [(IMAGES[0], IMAGES[1], lv(*weights), IMAGES[2], MASK) for weights in WEIGHTS],
+    [(IMAGES[0], IMAGES[1], lv(*weights), IMAGES[2], MASK) for weights in WEIGHTS]
+    + [(A, B, lv(*WEIGHTS[0]), Z[0], tensor([1.0, 0.0]))],
     {
         "The mask is inverted: where `known` is 1, take the image.": (
             lambda x0, x, level, image, known: with_known(x0, x, level, image, 1 - known)
@@ -190,7 +199,7 @@ WITH_KNOWN = Exercise(
         "Replace the known pixels of x0; you added to them.": (
             lambda x0, x, level, image, known: estimate_from_x0(x0 + known * image, x, level)
         ),
-        "Return x0 first, then ε.": lambda *given: with_known(*given)[::-1],
+        "Return x0 first, then ε.": swapped(with_known),
     },
 )
 
@@ -259,13 +268,21 @@ DATA_X0 = Exercise(
 
 
 # 14
+class Output(dict[Any, Tensor]):
+    """As in diffusers, the answer is output.sample, output["sample"] and output[0]."""
+
+    def __init__(self, sample: Tensor) -> None:
+        super().__init__({"sample": sample, 0: sample})
+        self.sample = sample
+
+
 class StandIn:
     """Answers as a `UNet2DModel` does."""
 
     def __call__(self, sample: Tensor, timestep: Any, return_dict: bool = True) -> Any:
         t = torch.as_tensor(timestep).reshape(-1, 1, 1, 1)
         answer = 0.7 * sample + t / 500
-        return SimpleNamespace(sample=answer) if return_dict else (answer,)
+        return Output(answer) if return_dict else (answer,)
 
 
 FOREIGN_ESTIMATE = Exercise(
@@ -275,7 +292,7 @@ FOREIGN_ESTIMATE = Exercise(
         "This network's answer is ε, not x0.": (
             lambda unet, x, level: estimate_from_x0(unet(x, level.t).sample, x, level)
         ),
-        "Return x0 first, then ε.": lambda *given: foreign_estimate(*given)[::-1],
+        "Return x0 first, then ε.": swapped(foreign_estimate),
         "diffusers counts t from 0, as we do: do not add 1.": (
             lambda unet, x, level: estimate_from_eps(unet(x, level.t + 1).sample, x, level)
         ),

@@ -1,0 +1,9 @@
+assert (routes[1][-1] - data.mean(0)).norm(dim=1).median() < 0.2
+assert (mixture.shares(routes[50][-1]) - mixture.weights).abs().max() < 0.04
+assert straight["flow"][0] < straight["cosine"][0]
+assert straight["cosine"][1] < 0.92 and round(float(straight["flow"][1]), 2) == 0.98
+assert euler_gap < 1e-4 and end_gap < 0.01
+
+# The two networks draw much the same from one noise, and not from two.
+by_cosine, by_flow = (digit_routes[name][-1] for name in ("cosine", "flow"))
+assert (by_cosine - by_flow).norm() < (by_cosine - by_flow.roll(10, 0)).norm() / 2

@@ -1,0 +1,8 @@
+assert (mixture.shares(points) - mixture.weights).abs().max() < 0.05 and 0.02 < strays < 0.15
+
+# Only the ε-model is ill-conditioned, and only at the far end.
+assert moves["eps-cosine"][-1] > 10 and max(moves["x0-cosine"] + moves["v-cosine"]) < 0.1
+
+# The digits glide: a turn of 5° moves each far less than the whole turn does.
+path = torch.stack(turned).flatten(2)
+assert path.diff(dim=0).norm(dim=2).amax(0).mean() < (path[-1] - path[0]).norm(dim=1).mean() / 3
