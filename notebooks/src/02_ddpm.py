@@ -431,7 +431,9 @@ handwriting: 800, 300 or 20?
 
 # %%
 model = dl.load("eps-linear")
-digit_states = show.record(run(model.denoiser([2, 0, 2, 7]), ddpm_step, (4, 1, 28, 28)), every=25)
+digit_states = show.record(
+    run(model.denoiser([2, 0, 2, 7]), ddpm_step, (4, 1, 28, 28), seed=1), every=25
+)
 print(f"sampled with {reverse_step.whose} step")
 show.replay(
     digit_states,

@@ -69,7 +69,11 @@ hands = sinusoidal(ts, 64)
 likeness = F.cosine_similarity(hands, hands[250:251])
 show.figure(
     show.curves(
-        ts, {"slow": hands[:, 26], "middling": hands[:, 17], "fast": hands[:, 8]}, "t", "sin(ωt)", ylim=(-2, 1.1)
+        ts,
+        {"slow": hands[:, 26], "middling": hands[:, 17], "fast": hands[:, 8]},
+        "t",
+        "sin(ωt)",
+        ylim=(-2, 1.1),
     ),
     show.curves(ts, {"likeness": likeness}, "t", "likeness to t = 500"),
     alt="Three sine waves of different speeds. Likeness to t = 500 peaks sharply there and falls off to both sides.",
@@ -445,7 +449,7 @@ show.figure(
 r"""
 <details><summary>Answer</summary>
 
-B is healthy. A was trained on the wrong target, C on pixels from 0 to 1 (its paper is grey), and D too fast.
+B is healthy, only unfinished. A was trained on the wrong target, C on pixels from 0 to 1 (its paper is grey), and D too fast.
 
 Only D's fault shows in the loss. A and C learn what they were asked to perfectly well, and their losses are even *lower* than B's.
 The loss checks training against itself; only samples check training against sampling.

@@ -252,7 +252,7 @@ r"""
 The spacing matters as much as the solver. With either of the other two, the second order has less than half of DDIM's error, and with steps that are even in $t$ it gains little. They differ in two
 ways: even steps in $t$ are very uneven in log-SNR, and their last, first-order jump starts from more noise. Change `low` to tell the two effects apart.
 
-### Closer is not always better
+### With fresh noise
 
 So far we asked how well the ODE is solved. What we want is good digits, and for those lesson 03 found that fresh noise helps.
 The same correction works with $\eta = 1$. These figures are **recorded**: 500 digits a point, three sampling seeds.
@@ -272,14 +272,15 @@ def against_steps(figure, label, log):
 
 
 show.figure(
-    against_steps("distance", "Fréchet distance", "xy"),
+    against_steps("distance", "Fréchet distance", "x"),
     against_steps("diversity", "diversity", "x"),
-    alt="The second-order step reaches a low distance, and the diversity of real digits, in fewer steps than DDIM.",
+    alt="The second-order step has a lower distance and more diversity than DDIM at every number of steps.",
 )
 
 # %% [markdown]
 r"""
-QUALITY_PROSE
+The second order is ahead at every number of steps, and with 10 it does about what DDIM does with 16. The right panel shows why: long first-order steps trust
+an average for too long, and lose variety. This step, with fresh noise, is what `mnist` uses.
 
 ## What changed, and what stayed
 

@@ -262,7 +262,7 @@ show.scores(recorded("flow"), recorded("real"))
 
 # %% [markdown]
 r"""
-FLOW_PROSE
+The two cannot be told apart.
 
 ## What changed, and what stayed
 

@@ -148,7 +148,7 @@ r"""
 <details><summary>Answer</summary>
 
 With three quarters kept, nearly every digit comes back as itself, and with a quarter it is a lottery. In between, the tries
-disagree, as they should: the top of an 8 is also the top of a 9. Some are no digit at all, because the lower half took shape before it
+disagree, as they should: the top of an 8 is also the top of a 9. Several are no digit at all, because the lower half took shape before it
 could see the upper one clearly.
 
 </details>
@@ -206,7 +206,7 @@ show.figure(
 # %% [markdown]
 r"""
 No strength wins on both. Each step towards real handwriting is a step away from the sketch, and the edits match real digits only when
-little of the sketch is left. At about 0.7 the blocks are gone, while the size and the slant remain. The strength of an image editor is this dial.
+little of the sketch is left. At about 0.8 the blocks are gone, while the size and the slant remain. The strength of an image editor is this dial.
 
 ## The same hand, another digit
 

@@ -27,7 +27,7 @@ show.digits(
         f"{steps} step{'s' * (steps > 1)}": dl.sample(teacher, 5, n=10, steps=steps, seed=0)
         for steps in (16, 4, 2, 1)
     },
-    alt="Ten fives are sharp and varied at 16 steps, softer at 4 and 2, and ten identical blurs at one step.",
+    alt="Ten fives are sharp and varied at 16 steps, rougher at 4 and 2, and ten identical blurs at one step.",
 )
 
 # %% [markdown]
@@ -256,7 +256,8 @@ show.scores(sweep, recorded("real"))
 
 # %% [markdown]
 r"""
-STUDENT_PROSE
+Little. With one call the student has a lower distance than its teacher with eight, and is close to it with sixteen. It is misread about twice as often as
+that, a little over once in a hundred.
 
 The larger cost is not in the table. The student has no steps, so there is nothing to put between them: no guidance dial, no
 inpainting, no inversion. It refuses to pretend otherwise:

@@ -97,7 +97,7 @@ def perfect(data):
 
 mixture = five_modes(std=0.3)
 thirty, point_starts = mixture.sample(30), torch.randn(1000, 2)
-copied_points = run(perfect(thirty), point_starts, 100)
+copied_points = run(perfect(thirty), point_starts, 1000)
 show.figure(
     show.cloud(thirty, "the training set"),
     show.cloud(copied_points, f"1,000 samples, {data_x0.whose} denoiser"),
@@ -166,7 +166,7 @@ Each digit has 300 training images. A window 55 wide sees the whole picture from
 that gives digits which are both whole and new? The middle row is the window's, the top row the U-Net's from the same noise, and the bottom row the nearest training digit.
 """
 
-# %% tags=["thumbnail"]
+# %%
 widths, sets = [3, 5, 7, 9, 11, 15, 21, 31, 55], first_of_each(300)
 by_window = {width: run(local(sets, width), starts) for width in widths}
 found = {width: nearest_in(sets, x) for width, x in by_window.items()}
@@ -237,7 +237,7 @@ steps on ever larger parts of MNIST. These results are **recorded**, from 500 sa
 far from one training image as it is, on average, from the next 50.
 """
 
-# %%
+# %% tags=["thumbnail"]
 sized = experiment("training-set-size")
 sizes = [int(name) for name in sized]
 show.digits(
@@ -269,7 +269,8 @@ show.figure(
 
 # %% [markdown]
 r"""
-SIZE_PROSE
+With 20 images every sample is a copy, and with 200 most are. With 2,000, none is, and the samples lie about as far from the training set as unseen digits do. This
+network, trained this long, cannot store so many, and has to learn how strokes go. Notice that accuracy is *best* when it copies.
 
 ### What quality figures miss
 

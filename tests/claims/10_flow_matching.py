@@ -7,3 +7,6 @@ assert euler_gap < 1e-4 and end_gap < 0.01
 # The two networks draw much the same from one noise, and not from two.
 by_cosine, by_flow = (digit_routes[name][-1] for name in ("cosine", "flow"))
 assert (by_cosine - by_flow).norm() < (by_cosine - by_flow.roll(10, 0)).norm() / 2
+
+by_turn, by_line = recorded("flow").distance
+assert by_turn.min() < by_line.mean() < by_turn.max()

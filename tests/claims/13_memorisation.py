@@ -11,3 +11,10 @@ assert (other / 2 < same).all() and (same < other).all() and same[:4].max() < sa
 copier, generator = report["perfect denoiser"], report["mnist"]
 assert copier[0] > 0.98 and copier[1] < 1.3 * generator[1] and copier[2] > 0.9
 assert copier[3] > 0.98 and generator[3] < 0.01
+
+copies = [float(result["copies"]) for result in sized.values()]
+assert (
+    sizes == [20, 200, 2000, 20_000] and copies[0] == 1 > copies[1] > 0.5 and copies[2:] == [0, 0]
+)
+assert abs(sized["2000"]["novelty"] / sized["2000"]["unseen"] - 1) < 0.1
+assert max(sized, key=lambda size: sized[size]["accuracy"]) == "20"
