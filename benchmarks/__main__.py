@@ -1,4 +1,4 @@
-"""Measure everything in docs/performance.md. It needs a quiet Linux machine and 25 minutes."""
+"""Measure everything in docs/performance.md. It needs a quiet Linux machine and half an hour."""
 
 import argparse
 import os

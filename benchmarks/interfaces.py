@@ -17,6 +17,8 @@ import gc, statistics, timeit
 from diffusion_lib.show.explorer import Explorer
 for explorer in [thing for thing in gc.get_objects() if type(thing) is Explorer]:
     print(statistics.median(timeit.repeat(explorer.refresh, number=1, repeat=3)))
+if "playground" in globals():
+    print(statistics.median(timeit.repeat(playground.b.draw, number=1, repeat=3)))
 """
 TWO_STEPS = """
 import dataclasses, diffusion_lib as dl

@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from authoring import ROOT
+from diffusion_lib.show.style import OTHERS
 
 Curve = Sequence[tuple[float, float]]  # (seconds, distance)
 
@@ -13,8 +14,9 @@ Curve = Sequence[tuple[float, float]]  # (seconds, distance)
 def plot(name: str, label: str, curves: Mapping[str, Curve], real: float, classic: float) -> None:
     figure = Figure((7, 3.8), dpi=120, layout="constrained")
     axes = figure.subplots()
-    for title, curve in curves.items():
-        axes.loglog(*zip(*curve, strict=True), "s--" if "diffusers" in title else "o-", label=title)
+    for index, (title, curve) in enumerate(curves.items()):
+        style, colour = "s--" if "diffusers" in title else "o-", OTHERS[index]
+        axes.loglog(*zip(*curve, strict=True), style, color=colour, label=title)
     axes.axhline(real, color="grey", linestyle=":", label="real digits")
     axes.axvline(classic, color="black", linewidth=1, label="classic tutorial (time only)")
     axes.set(xlabel=label, ylabel="Fréchet distance (lower is better)")

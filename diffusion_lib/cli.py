@@ -1,6 +1,7 @@
 """The `diffusion-course` command. Each subcommand imports what it needs when it runs."""
 
 import argparse
+import io
 import sys
 from pathlib import Path
 from typing import NoReturn
@@ -121,6 +122,10 @@ def parser() -> Parser:
 
 
 def main(argv: list[str] | None = None) -> int:
+    if isinstance(
+        sys.stdout, io.TextIOWrapper
+    ):  # a file's name may not fit the terminal's alphabet
+        sys.stdout.reconfigure(errors="backslashreplace")
     words = sys.argv[1:] if argv is None else argv
     cut = words.index("--") if words[:1] == ["start"] and "--" in words else len(words)
     args = parser().parse_args(words[:cut], argparse.Namespace(jupyter=words[cut + 1 :]))

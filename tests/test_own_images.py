@@ -1,5 +1,7 @@
 import dataclasses
+import io
 import os
+import sys
 import unicodedata
 
 import numpy as np
@@ -204,3 +206,11 @@ def test_copies_are_told_from_new_digits(size, repeats):
     found = nearest(torch.cat([smudged, unseen]), data.repeat(repeats, 1, 1, 1))
     assert found.is_copy[:12].all() and torch.equal(found.images[:12], data[:12])
     assert found.is_copy[12:].float().mean() < 0.04  # one plain 1 is much like another
+
+
+def test_names_that_the_terminal_cannot_show_do_not_stop_training(tiny, tmp_path, monkeypatch):
+    put(tmp_path / "data/猫/a.png")
+    monkeypatch.setitem(RECIPES, "quick", dataclasses.replace(tiny, steps=1))
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert main(["train", "--data", str(tmp_path / "data"), "--out", str(tmp_path / "m")]) == 0
+    assert dl.load(tmp_path / "m").classes == ("猫",)

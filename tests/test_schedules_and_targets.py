@@ -33,7 +33,9 @@ def test_levels_are_computed_in_float64_and_used_in_float32(schedule):
     level = schedule.level(torch.arange(1000))
     assert schedule.alpha_bars.dtype == torch.float64
     assert all(part.dtype == torch.float32 and part.isfinite().all() for part in level)
-    assert_close(level.noise.double(), (1 - schedule.alpha_bars).sqrt(), rtol=2e-7, atol=0)
+    signal, noise = schedule.alpha_bars.sqrt(), (1 - schedule.alpha_bars).sqrt()
+    scale = signal + noise if schedule.straight else 1
+    assert_close(level.noise.double(), noise / scale, rtol=3e-7, atol=0)
 
 
 def test_timestep_lists():

@@ -432,7 +432,7 @@ handwriting: 800, 300 or 20?
 # %%
 model = dl.load("eps-linear")
 digit_states = show.record(
-    run(model.denoiser([2, 0, 2, 7]), ddpm_step, (4, 1, 28, 28), seed=1), every=25
+    run(model.denoiser([2, 0, 2, 7]), ddpm_step, (4, 1, 28, 28), seed=4), every=25
 )
 print(f"sampled with {reverse_step.whose} step")
 show.replay(
@@ -449,6 +449,8 @@ r"""
 By about 300. After a speckled start they are blurs, because they average over every way of
 writing that digit. They waver while the noise picks one, and after that they only sharpen.
 The last quarter of the run mostly cleans up an image that is already decided.
+
+Try other seeds. This small model botches about one digit in fifteen, which lesson 06 mends.
 
 </details>
 

@@ -20,3 +20,7 @@ fours = {
 }
 assert fours[0].std(0).mean() < 0.25 * fours[1].std(0).mean()
 assert (fours[1.5] + 1).mean() > 1.2 * (fours[1] + 1).mean()
+
+from diffusion_lib.course import recorded  # noqa: E402
+
+assert 13 < 1 / (1 - recorded("steps-eta-1").accuracy[-1].mean()) < 17
