@@ -26,7 +26,10 @@ def run() -> None:
     table("job", "precision", "GFLOP/s", "share")
     for dtype in [torch.bfloat16] * has_bfloat16(device) + [torch.float32]:
         name, matrix = str(dtype).removeprefix("torch."), torch.randn(2048, 2048).to(device, dtype)
-        peak = gigaflops(partial(torch.mm, matrix, matrix), 9)
+        # The same product two ways, since torch uses different libraries for them.
+        pixels, kernel = matrix.view(1, 32, 64, 2048).movedim(3, 1), matrix[..., None, None]
+        products = partial(torch.mm, matrix, matrix), partial(torch.conv2d, pixels, kernel)
+        peak = max(gigaflops(product, 9) for product in products)
         row("a product of 2,048 × 2,048 matrices", name, peak, "100%")
         with in_float32() if dtype == torch.float32 else nullcontext():
             steps = {r: prepare(RECIPES[r], 0, device).losses().__next__ for r in ("quick", "cpu")}

@@ -29,7 +29,8 @@ def nearest(samples: Tensor, data: Tensor) -> Nearest:
         return images if images.is_floating_point() else from_pixels(images)
 
     gaps = [torch.cdist(samples.flatten(1), scaled(part).flatten(1)) for part in data.split(2000)]
-    distances, order = (torch.cat(gaps, 1) / samples[0].numel() ** 0.5).sort(1)
+    distances, order = torch.cat(gaps, 1).topk(min(len(data), 2000), largest=False)
+    distances /= samples[0].numel() ** 0.5
     closest = distances[:, :1]
     # Duplicates of the nearest image are no measure of how far apart images lie.
     others = distances > closest * 1.01
