@@ -129,7 +129,7 @@ def test_a_messy_folder(tmp_path):
 
     recipe = dataclasses.replace(RECIPES["quick"], label_dropout=0.5)
     batch = prepare(recipe, 0, torch.device("cpu"), pictures).batches(0)
-    assert len(batch.x0) == 64 and set(batch.labels.tolist()) == {0, 1, 2, 3}
+    assert len(batch.x0) == recipe.batch_size and set(batch.labels.tolist()) == {0, 1, 2, 3}
     assert batch.x0[0, :, 0, 0].tolist() == pytest.approx(
         [value / 127.5 - 1 for value in RED], abs=1e-6
     )

@@ -43,7 +43,8 @@ def gif(states: list[State]) -> bytes:
 
 
 def as_code(text: str) -> str:
-    return f'<pre style="white-space:pre-wrap;line-height:1.4">{html.escape(text)}</pre>'
+    style = "white-space:pre-wrap;word-break:normal;line-height:1.4;padding-right:20px"
+    return f'<pre style="{style}">{html.escape(text)}</pre>'
 
 
 class Pane:

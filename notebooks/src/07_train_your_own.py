@@ -375,13 +375,16 @@ try:
                 show.digits(previews[len(losses)], alt=f"Ten samples after {len(losses)} steps."),
             )
 except KeyboardInterrupt:
+    previews[len(losses)] = draw(as_model(average))
     print("Stopped. Run this cell again to go on.")
 print(f"{len(losses)} of {STEPS} steps, with {film.whose} FiLM and {ema_update.whose} EMA")
 
 # %%
 show.scrubber(
     show.strip("samples, always from the same noise", previews.values()),
-    captions=(f"step {step}, loss {sum(losses[step - 20 : step]) / 20:.3f}" for step in previews),
+    captions=(
+        f"step {step}, loss {torch.tensor(losses[:step][-20:]).mean():.3f}" for step in previews
+    ),
     alt="Blots become strokes, and strokes become digits, as training goes on.",
 )
 
