@@ -37,6 +37,7 @@ def test_the_best_device_is_picked_unless_one_is_named(gpus, mps, best, monkeypa
     ("feature", "fast"), [("avx2", False), ("avx512_bf16", True), ("amx_bf16", True)]
 )
 def test_bfloat16_only_where_the_hardware_has_it(feature, fast, monkeypatch):
+    monkeypatch.delenv("DIFFUSION_PRECISION", raising=False)
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {feature: True})
     assert has_bfloat16(torch.device("cpu")) == fast
 
