@@ -54,10 +54,6 @@ def gradients(function: Callable[..., Any], exercise: Exercise) -> list[Any]:
     return found
 
 
-def alike(a: Callable[..., Any], b: Callable[..., Any], exercise: Exercise) -> bool:
-    return all(agree(view(a, exercise), view(b, exercise)) for view in (results, gradients))
-
-
 def parts(result: Any) -> list[Any]:
     return list(result) if isinstance(result, tuple | list) else [result]
 
@@ -129,14 +125,19 @@ def compare(exercise: Exercise, answer: Callable[..., Any]) -> Verdict:
     for ours, theirs in zip(given, expected, strict=True):
         if problem := form_problem(ours, theirs):
             return Verdict(False, f"✗ {problem}")
-    if alike(answer, exercise.solution, exercise):
+    slopes = gradients(answer, exercise)
+
+    def same_as(function: Callable[..., Any], values: list[Any]) -> bool:
+        return agree(given, values) and agree(slopes, gradients(function, exercise))
+
+    if same_as(exercise.solution, expected):
         return Verdict(True, "Correct.")
     if not agree(given, again):
         return Verdict(
             False, "✗ Your result changes between calls: use only the noise you are given."
         )
     for advice, mistake in exercise.mistakes.items():
-        if alike(answer, mistake, exercise):
+        if same_as(mistake, results(mistake, exercise)):
             return Verdict(False, f"✗ {advice}")
     if agree(given, expected):
         return Verdict(False, "✗ The value is right, but not its gradient: check what you detach.")

@@ -26,15 +26,33 @@ def record(states: Iterable[State], every: int = 1) -> list[State]:
     return kept if kept[-1] is state else [*kept, state]
 
 
-class Explorer:
+def with_still(widget: ipywidgets.Widget, still: Picture | Scrubber) -> dict[str, Any]:
+    """The widget, and a result for readers who have no kernel."""
+    bundle = still._repr_mimebundle_()
+    bundle["text/html"] += "<p><em>Run this cell to get its controls.</em></p>"
+    return widget._repr_mimebundle_() | bundle
+
+
+class Display:
+    """A view, and a status line that can show progress."""
+
+    def __init__(self, **status_layout: str) -> None:
+        self.view, self.status = ipywidgets.HTML(), ipywidgets.HTML(layout=status_layout)
+        self.reported = 0.0
+
+    def report(self, fraction: float) -> None:
+        if time.monotonic() - self.reported > 0.25:
+            self.status.value = f'<progress value="{fraction:.2f}"></progress> working'
+            self.reported = time.monotonic()
+
+
+class Explorer(Display):
     def __init__(
         self, draw: Callable[..., Picture | Scrubber], controls: dict[str, Any], button: str | None
     ) -> None:
+        super().__init__(height="28px")
         self.draw, self.controls = draw, controls
         self.seed = 0 if button else None
-        self.status = ipywidgets.HTML(layout={"height": "28px"})
-        self.view = ipywidgets.HTML()
-        self.reported = 0.0
         row = list(controls.values())
         for name, control in controls.items():
             control.description = control.description or name
@@ -51,11 +69,6 @@ class Explorer:
     def next_seed(self, button: object = None) -> None:
         self.seed = (self.seed or 0) + 1
         self.refresh()
-
-    def report(self, fraction: float) -> None:
-        if time.monotonic() - self.reported > 0.25:
-            self.status.value = f'<progress value="{fraction:.2f}"></progress> working'
-            self.reported = time.monotonic()
 
     def refresh(self, change: object = None) -> None:
         values = {name: control.value for name, control in self.controls.items()}
@@ -75,10 +88,7 @@ class Explorer:
         self.status.value = f"{seed}{time.monotonic() - started:.2f} s"
 
     def _repr_mimebundle_(self, **options: object) -> dict[str, Any]:
-        """The widget, and its first result for readers who have no kernel."""
-        still = self.result._repr_mimebundle_()
-        still["text/html"] += "<p><em>Run this cell to get its controls.</em></p>"
-        return self.widget._repr_mimebundle_() | still
+        return with_still(self.widget, self.result)
 
 
 def explore(

@@ -16,6 +16,7 @@ from diffusion_lib.models.files import unused, write_atomically
 from diffusion_lib.models.images import png, tile, to_picture
 from diffusion_lib.models.settings import MAX_SEED, TEXTBOOK_STEPS
 from diffusion_lib.samplers import State
+from diffusion_lib.show.explorer import Display, with_still
 from diffusion_lib.show.pictures import Picture, digits
 from diffusion_lib.show.scrubber import replay
 from diffusion_lib.show.trials import Trial, model_names, sweep
@@ -47,17 +48,12 @@ def as_code(text: str) -> str:
     return f'<pre style="{style}">{html.escape(text)}</pre>'
 
 
-class Pane:
-    """A view, and a status line that shows progress, results and refusals."""
+class Pane(Display):
+    """A display whose status line also shows results and refusals."""
 
     def __init__(self) -> None:
-        self.view, self.status = widgets.HTML(), widgets.HTML(layout={"min_height": "28px"})
-        self.busy, self.reported = False, 0.0
-
-    def report(self, fraction: float) -> None:
-        if time.monotonic() - self.reported > 0.25:
-            self.status.value = f'<progress value="{fraction:.2f}"></progress> working'
-            self.reported = time.monotonic()
+        super().__init__(min_height="28px")
+        self.busy = False
 
     def attempt(self, job: Callable[[], str], event: object = None) -> None:
         """Run the job and show what it says. Controls that it sets do not start another."""
@@ -196,12 +192,9 @@ class Playground:
         self.widget = widgets.VBox([self.seed, sides, self.sweep.widget])
 
     def _repr_mimebundle_(self, **options: object) -> dict[str, Any]:
-        """The widget, and its first pictures for readers who have no kernel."""
         rows = {side.name: side.states[-1].x for side in (self.a, self.b)}
         still = digits(rows, alt="Four samples each, from the same noise: A plain, and B guided.")
-        bundle = still.bundle()
-        bundle["text/html"] += "<p><em>Run this cell to get its controls.</em></p>"
-        return self.widget._repr_mimebundle_() | bundle
+        return with_still(self.widget, still)
 
 
 def playground(model: str | Path = "mnist") -> Playground:

@@ -13,7 +13,7 @@ from torch import Tensor
 from diffusion_lib.models.checkpoints import SHIPPED, Model, load
 from diffusion_lib.models.images import to_picture
 from diffusion_lib.models.sampling import sample
-from diffusion_lib.models.settings import TEXTBOOK_STEPS
+from diffusion_lib.models.settings import MAX_SEED, TEXTBOOK_STEPS
 from diffusion_lib.samplers import State
 from diffusion_lib.show.pictures import Picture, labelled
 
@@ -82,9 +82,9 @@ class Trial:
             sample(model, self.label, progress=progress, watch=watch, **options)
         return Outcome(states, time.perf_counter() - started, next(calls))
 
-    def code(self, n: int, name: str = "images") -> str:
+    def code(self, n: int) -> str:
         options = ", ".join(f"{key}={value!r}" for key, value in self.options(n).items())
-        return f"{name} = dl.sample(dl.load({self.model!r}), {self.label!r}, {options})"
+        return f"images = dl.sample(dl.load({self.model!r}), {self.label!r}, {options})"
 
     def sweep_values(self) -> dict[str, Sequence[Any]]:
         """The values that a sweep tries, for each setting that it may vary."""
@@ -97,7 +97,7 @@ class Trial:
             "sampler": list(TEXTBOOK_STEPS),
         }
         values = {name: values[name] for name in values if name in self.knobs} | {
-            "seed": [(self.seed + offset) % 2**32 for offset in range(6)],
+            "seed": [(self.seed + offset) % (MAX_SEED + 1) for offset in range(6)],
             "label": model.classes[:10],
             "model": [name for name in alike if model.one_step or not name.endswith("1step")],
         }
