@@ -1,8 +1,10 @@
-"""Set up the course if need be, then open it or test it.
+"""Set up the course if need be, then open it, test it or teach it.
 
-python3 run.py          open the lessons in JupyterLab
-python3 run.py test     run every test
-python3 run.py doctor   or any other `diffusion-course` command
+python3 run.py              open the lessons in JupyterLab
+python3 run.py doctor       or any other `diffusion-course` command
+python3 run.py test         run every test
+python3 run.py website      build the website and the slides
+python3 run.py teach setup  or `grade`, or `open`: the problem sets
 """
 
 # No newer syntax than Python 3.5's, so that an old Python gets as far as the message below.
@@ -16,46 +18,69 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
-PYTHON = str(VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
+TEACHING = ROOT / ".venv-teaching"  # nbgrader adds menus to JupyterLab, so it lives apart
 
-NO_VENV = """Python could not make the environment in .venv; its reason is above.
+NO_VENV = """Python could not make an environment; its reason is above.
 On Debian and Ubuntu, `sudo apt install python3-venv` mends this."""
 
 NO_INSTALL = """The installation failed; pip's reason is above. The usual ones:
-- No network. Only the first run needs it.
-- "No space left". On Linux PyTorch needs 6 GB; docs/troubleshooting.md has a smaller build.
+- No network. Only the first run needs it; docs/installing.md says how to do without.
+- "No space left". On Linux PyTorch needs 6 GB; docs/installing.md has a smaller build.
 - "No matching distribution" for torch. There is none for Intel Macs, 32-bit Python, or a Python
   released in the last few weeks.
 Run this command again once that is mended. It goes on where it stopped."""
 
 
-def works(*arguments: str) -> bool:
+def python(venv: Path) -> str:
+    return str(venv / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
+
+
+def works(venv: Path, *arguments: str) -> bool:
     """Whether the environment's Python exists and runs these arguments."""
     quiet = subprocess.DEVNULL
-    return os.path.exists(PYTHON) and not subprocess.call(
-        (PYTHON,) + arguments, stdout=quiet, stderr=quiet
+    return os.path.exists(python(venv)) and not subprocess.call(
+        (python(venv),) + arguments, stdout=quiet, stderr=quiet
     )
 
 
-def install(extra: str) -> None:
-    """Install, unless a stamp shows that this very list was installed here to the end."""
+def install(venv: Path, extra: str, *commands: "list[str]") -> None:
+    """Run the commands, unless a stamp shows that this very list was installed here to the end."""
     wanted = b"".join((ROOT / name).read_bytes() for name in ("requirements.txt", "pyproject.toml"))
     digest = hashlib.sha256(wanted + os.fsencode(str(ROOT))).hexdigest()
-    stamps = [VENV / ("installed-" + digest[:16] + kind) for kind in (extra, "[test]")]
-    if any(stamp.exists() for stamp in stamps) and works("-c", ""):
+    stamp = "installed-" + digest[:16]
+    enough = {path.name[len(stamp) :] for path in venv.glob(stamp + "*")}
+    if enough and (not extra or enough & {extra, "[test]"}) and works(venv, "-c", ""):
         return
-    print("Installing into .venv. This happens once, and takes a few minutes.", flush=True)
-    if not works("-m", "pip", "--version") and subprocess.call(
-        [sys.executable, "-m", "venv", "--clear", str(VENV)]
+    print("Installing into " + venv.name + ". This happens once, and takes minutes.", flush=True)
+    if not works(venv, "-m", "pip", "--version") and subprocess.call(
+        [sys.executable, "-m", "venv", "--clear", str(venv)]
     ):
         sys.exit(NO_VENV)
     # A package that was cut off while being unpacked has no INSTALLER file, yet pip counts it.
-    for info in VENV.glob("[Ll]ib/**/site-packages/*.dist-info"):
+    for info in venv.glob("[Ll]ib/**/site-packages/*.dist-info"):
         if not (info / "INSTALLER").exists():
             shutil.rmtree(str(info))
-    if subprocess.call([PYTHON, "-m", "pip", "install", "-e", "." + extra], cwd=str(ROOT)):
+    if any(subprocess.call(command, cwd=str(ROOT)) for command in commands):
         sys.exit(NO_INSTALL)
-    stamps[0].touch()
+    (venv / (stamp + extra)).touch()
+
+
+def install_course(extra: str = "") -> None:
+    install(VENV, extra, [python(VENV), "-m", "pip", "install", "-e", "." + extra])
+
+
+def install_teaching() -> None:
+    """nbgrader without torch. Its notebooks run in the learner's environment, as a student's do."""
+    import tomllib
+
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    packages = project["optional-dependencies"]["teaching"]
+    install(
+        TEACHING,
+        "",
+        [python(TEACHING), "-m", "pip", "install"] + packages,
+        [python(VENV), "-m", "ipykernel", "install", "--prefix", str(TEACHING)],
+    )
 
 
 def main(words: "list[str]") -> int:
@@ -64,13 +89,18 @@ def main(words: "list[str]") -> int:
             "The course needs Python 3.11 or later, and this is " + sys.version.split()[0] + ". "
             "Get one from https://www.python.org/downloads/"
         )
-    if words[:1] == ["test"]:
-        install("[test]")
-        return subprocess.call([PYTHON, "-m", "pytest"] + words[1:], cwd=str(ROOT))
-    install("")
     words = words or ["start", str(ROOT / "my-course")]
+    install_course({"test": "[test]", "website": "[website]"}.get(words[0], ""))
+    if words[0] in ("test", "teach"):
+        install_teaching()
     signal.signal(signal.SIGINT, lambda number, frame: None)  # Ctrl-C is for the command
-    return subprocess.call([PYTHON, "-m", "diffusion_lib"] + words)
+    if words[0] in ("test", "website"):
+        module = "pytest" if words[0] == "test" else "website"
+        return subprocess.call([python(VENV), "-m", module] + words[1:], cwd=str(ROOT))
+    if words[0] == "teach":
+        command = [python(TEACHING), "-m", "teaching"] + words[1:]
+        return subprocess.call(command, env=dict(os.environ, PYTHONPATH=str(ROOT)))
+    return subprocess.call([python(VENV), "-m", "diffusion_lib"] + words)
 
 
 if __name__ == "__main__":

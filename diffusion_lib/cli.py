@@ -13,11 +13,15 @@ class Parser(argparse.ArgumentParser):
 
 
 def start(args: argparse.Namespace) -> int:
-    from diffusion_lib.course.working_copy import make_working_copy, open_in_jupyterlab
+    from diffusion_lib.course import working_copy
 
-    added = make_working_copy(args.folder)
+    lesson = working_copy.find_lesson(working_copy.FIRST if args.fresh is None else args.fresh)
+    added, notebook = working_copy.make_working_copy(args.folder), args.folder / lesson.name
     print(f"{len(added)} lessons added to {args.folder}. No file of yours was changed.", flush=True)
-    return 0 if args.copy_only else open_in_jupyterlab(args.folder, args.jupyter)
+    if args.fresh is not None and notebook not in added:
+        notebook = working_copy.fresh_copy(lesson, args.folder)
+        print(f"The fresh copy is {notebook}.", flush=True)
+    return 0 if args.copy_only else working_copy.open_in_jupyterlab(notebook, args.jupyter)
 
 
 def doctor(args: argparse.Namespace) -> int:
@@ -84,6 +88,9 @@ def parser() -> Parser:
         epilog="Options after -- go to JupyterLab, as in: start -- --no-browser --port 8890",
     )
     command.add_argument("folder", nargs="?", type=path, default="my-course")
+    command.add_argument(
+        "--fresh", metavar="LESSON", help="add a fresh copy of one lesson, such as 03, beside yours"
+    )
     command.add_argument("--copy-only", action="store_true", help="do not open JupyterLab")
     command.set_defaults(run=start)
 
@@ -122,9 +129,8 @@ def parser() -> Parser:
 
 
 def main(argv: list[str] | None = None) -> int:
-    if isinstance(
-        sys.stdout, io.TextIOWrapper
-    ):  # a file's name may not fit the terminal's alphabet
+    # A file's name may not fit the terminal's alphabet.
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     words = sys.argv[1:] if argv is None else argv
     cut = words.index("--") if words[:1] == ["start"] and "--" in words else len(words)

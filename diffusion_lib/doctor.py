@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import partial
 
 PACKAGES = "torch torchvision safetensors matplotlib ipywidgets jupyterlab nbval jupytext".split()  # noqa: SIM905
-REINSTALL = "delete the .venv folder and run `python3 run.py` again"
+REINSTALL = "install the course in a new environment; with run.py, delete the .venv folder"
 
 
 def package(name: str) -> str:
@@ -55,7 +55,7 @@ def digit() -> str:
 
 def examine() -> bool:
     """Print the findings. True if all is well."""
-    restore = "run `git restore diffusion_lib/assets`, or download the course again"
+    restore = "install the course again, or in a clone run `git restore diffusion_lib/assets`"
     examinations: list[tuple[str, Callable[[], str], str]] = [
         ("python", lambda: f"{platform.python_version()} on {platform.platform()}", ""),
         *((name, partial(package, name), REINSTALL) for name in PACKAGES),

@@ -12,7 +12,7 @@ import safetensors.torch
 from torch import Tensor
 
 ASSETS = Path(__file__).parents[1] / "assets"
-RESTORE = "restore it with `git restore diffusion_lib/assets`, or download the course again"
+RESTORE = "install the course again, or in a clone run `git restore diffusion_lib/assets`"
 FORMAT = 1
 HEADER = "diffusion-course"
 
@@ -27,7 +27,7 @@ def check_writable(path: Path) -> None:
         raise ValueError(f"cannot write {path}: {path.parent}: {error.strerror}") from None
 
 
-def unused(name: str) -> Path:
+def unused(name: str | Path) -> Path:
     """The first of name-1.ext, name-2.ext, … that does not exist."""
     path = Path(name)
     numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(1))

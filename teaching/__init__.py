@@ -1,0 +1,1 @@
+"""The problem sets, and their way through nbgrader. Nothing here imports torch."""
