@@ -34,7 +34,8 @@ def read_source(source: Path) -> NotebookNode:
 
 def execute(notebook: NotebookNode) -> NotebookNode:
     """Run All. Each widget is left as the picture that it carries, since its kernel is gone."""
-    with tempfile.TemporaryDirectory() as folder:  # some lessons save files
+    # Some lessons save files. Windows may refuse to delete a folder that a kernel has just left.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         client = NotebookClient(notebook, timeout=600, record_timing=False, coalesce_streams=True)
         client.execute(cwd=folder)
     notebook.metadata = nbformat.from_dict(METADATA)

@@ -87,6 +87,7 @@ def run() -> None:
             ours(f"{name} in float32", model)
 
     rivals = []  # the best distance at each budget, whatever the sampling costs
+    curves: dict[str, list[Point]] = {}  # in the end, those of the larger budget
     for times, step_counts in (1, [32]), (4, [4, 8, 16, 32]):
         network = rival.train(times * budget)
         curves = {

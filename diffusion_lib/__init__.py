@@ -11,16 +11,21 @@ if TYPE_CHECKING:
 
 __all__ = ["Model", "load", "quality", "sample", "save", "train"]
 
-HOMES = {"quality": "quality", "sample": "sampling", "train": "train"}
+HOMES = {
+    "Model": "checkpoints",
+    "load": "checkpoints",
+    "quality": "quality",
+    "sample": "sampling",
+    "save": "checkpoints",
+    "train": "train",
+}
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that `--help` is instant and `doctor` runs when torch is broken."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(
-        importlib.import_module(f"{__name__}.models.{HOMES.get(name, 'checkpoints')}"), name
-    )
+    return getattr(importlib.import_module(f"{__name__}.models.{HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -68,14 +68,16 @@ def noisy_batches(
     labels: Tensor | None = None,
     label_dropout: float = 0.0,
     t_weights: Tensor | None = None,
+    null: int | None = None,
 ) -> Callable[[int], Batch]:
     """Batch number `step`, which depends on nothing but the seed and that number.
 
-    The null label is the one after the last class; without labels, every sample has label 0.
-    Every t is equally likely, unless `t_weights` says otherwise.
+    Dropped labels become `null`, by default the one after the largest. Without labels, every
+    sample has label 0. Every t is equally likely, unless `t_weights` says otherwise.
     """
     device = data.device  # all is kept and drawn there, so that a GPU never waits for a copy
-    null = 0 if labels is None else int(labels.max()) + 1
+    if null is None:
+        null = 0 if labels is None else int(labels.max()) + 1
     all_labels = (torch.zeros(len(data), dtype=torch.long) if labels is None else labels).to(device)
     levels = [part.to(device) for part in schedule.level(torch.arange(schedule.T))]
     t_weights = torch.ones(schedule.T) if t_weights is None else t_weights

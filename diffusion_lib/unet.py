@@ -20,12 +20,13 @@ class Conditioning(nn.Module):
 
     def __init__(self, classes: int, size: int) -> None:
         super().__init__()
+        self.size = size
         self.time = nn.Linear(size, size)
         self.label = nn.Embedding(classes + 1, size)
         self.mix = nn.Linear(size, size)
 
     def forward(self, t: Tensor, labels: Tensor) -> Tensor:
-        both = self.time(sinusoidal(t, self.time.in_features)) + self.label(labels)
+        both = self.time(sinusoidal(t, self.size)) + self.label(labels)
         return F.silu(self.mix(F.silu(both)))
 
 

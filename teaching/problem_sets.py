@@ -20,7 +20,7 @@ def problem_of(grade_id: str) -> str:
 
 
 def teachers_version(source: Path) -> NotebookNode:
-    """A cell tagged `answer` is the student's, one with `points` is a test, and all else is locked."""
+    """A cell tagged `answer` is the student's, one with `points` is a test; the rest are given."""
     title, *body = jupytext.read(source, fmt="py:percent").cells
     cells = [title, *jupytext.read(PROBLEMS / "opening.py", fmt="py:percent").cells, *body]
     problem, headings = "0", {}

@@ -39,7 +39,7 @@ def read_upload(path: Path) -> NotebookNode:
         )
     try:
         notebook = nbformat.v4.to_notebook_json(json.loads(path.read_bytes()))
-        # Only the text and the marks go on, so that what another editor added cannot get in the way.
+        # Only the text and the marks go on, so nothing that an editor added can get in the way.
         new_cell = {"code": nbformat.v4.new_code_cell, "markdown": nbformat.v4.new_markdown_cell}
         cells = [
             new_cell.get(cell.cell_type, nbformat.v4.new_raw_cell)(
@@ -64,8 +64,11 @@ def which_set(notebook: NotebookNode, released: dict[str, NotebookNode]) -> str:
 
 
 def mend(notebook: NotebookNode, released: NotebookNode) -> None:
-    """Put back each locked cell that was deleted, before the released cell that follows it."""
-    place = len(notebook.cells)
+    """Undo what an editor lets a student do to our cells: copy them, or delete locked ones."""
+    unclaimed = {grade_id(cell): cell.metadata for cell in released.cells if grade_id(cell)}
+    for cell in reversed(notebook.cells):  # of two copies, the later counts
+        cell.metadata = unclaimed.pop(grade_id(cell), {})
+    place = len(notebook.cells)  # a deleted cell goes back before the one that followed it
     for cell in reversed(released.cells):
         ids = [grade_id(theirs) for theirs in notebook.cells]
         if grade_id(cell) and grade_id(cell) in ids:

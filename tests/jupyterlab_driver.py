@@ -9,10 +9,14 @@ import time
 import urllib.request
 from contextlib import contextmanager
 
+import pytest
 from playwright.sync_api import sync_playwright
 
 CHROMIUM = next(
     filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
+)
+needs_chromium = pytest.mark.skipif(
+    not CHROMIUM and not (os.environ.get("CI") and sys.platform == "linux"), reason="no Chromium"
 )
 
 
@@ -31,7 +35,9 @@ def jupyterlab(folder):
     with subprocess.Popen(command, env=os.environ | homes) as server:
         deadline = time.monotonic() + 120
         while not list(folder.glob("RUNTIME/jpserver-*-open.html")):
-            assert server.poll() is None and time.monotonic() < deadline, "JupyterLab did not start"
+            if server.poll() is not None or time.monotonic() > deadline:
+                server.kill()
+                pytest.fail("JupyterLab did not start")
             time.sleep(0.2)
         info = json.loads(next(folder.glob("RUNTIME/jpserver-*.json")).read_text(encoding="utf-8"))
         try:

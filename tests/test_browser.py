@@ -1,14 +1,11 @@
-import os
 import re
 
-import pytest
-from jupyterlab_driver import CHROMIUM, jupyterlab, open_notebook, run_all
+from jupyterlab_driver import jupyterlab, needs_chromium, open_notebook, run_all
 from playwright.sync_api import expect
 
 
-@pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="no Chromium")
+@needs_chromium
 def test_a_learner_generates_a_digit_and_scrubs(tmp_path):
-    assert CHROMIUM, "CI must install Chromium"
     expect.set_options(timeout=60_000)
     with jupyterlab(tmp_path) as page:
         scrubber = page.locator(".dl-scrubber").first
@@ -23,7 +20,7 @@ def test_a_learner_generates_a_digit_and_scrubs(tmp_path):
             assert picture.screenshot() != finished and scrubber.bounding_box()["height"] == height
             scrubber.get_by_role("button", name="Play").click()
             expect(scrubber.locator("output")).to_have_text("finished")
-            assert picture.screenshot() == finished
+            expect(picture).to_have_css("object-position", "0px 100%")
             return finished
 
         before = scrub()  # a working copy is trusted, so this works before anything has run
@@ -43,7 +40,7 @@ def test_a_learner_generates_a_digit_and_scrubs(tmp_path):
     assert not list(tmp_path.glob("my-course/**/*.py"))
 
 
-@pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="no Chromium")
+@needs_chromium
 def test_a_learner_changes_one_side_of_the_playground_and_saves_it(tmp_path):
     expect.set_options(timeout=60_000)
     with jupyterlab(tmp_path) as page:

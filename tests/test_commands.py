@@ -77,7 +77,9 @@ def test_train_then_sample(tiny, monkeypatch):
         ("train --out missing/m", "cannot write"),
         ("train --out taken/m", "cannot write"),
         ("train --out .", "it is a folder"),
-        ("train --out " + "m" * 250, "too long"),
+        ("train --out " + "m" * 246, "cannot write"),
+        ("train --out flow", "call yours flow.safetensors"),
+        ("start --fresh 16 --copy-only", "no lesson '16'; choose from 00, 01"),
         ("start taken", "cannot make the folder"),
     ],
 )
@@ -99,6 +101,19 @@ def test_start_adds_trusted_lessons_and_never_overwrites(tmp_path):
     assert {path.name for path in folder.iterdir()} == {p.name for p in LESSONS.glob("*.ipynb")}
     with NotebookNotary() as notary:
         assert notary.check_signature(nbformat.read(folder / "02_ddpm.ipynb", as_version=4))
+
+
+@pytest.mark.parametrize("name", ["3", "03", "03_ddim", "03_DDIM.ipynb"])
+def test_a_fresh_copy_lies_beside_the_learners_own(name, tmp_path):
+    fresh, original = ["start", ".", "--fresh", name, "--copy-only"], LESSONS / "03_ddim.ipynb"
+    assert main(fresh) == 0 and not (tmp_path / "03_ddim-1.ipynb").exists()  # there was none yet
+    (tmp_path / "03_ddim.ipynb").write_text("my answers")
+    assert main(fresh) == 0
+    (tmp_path / "03_ddim-1.ipynb").write_text("my second try")
+    assert main(fresh) == 0
+    assert (tmp_path / "03_ddim.ipynb").read_text() == "my answers"
+    assert (tmp_path / "03_ddim-1.ipynb").read_text() == "my second try"
+    assert (tmp_path / "03_ddim-2.ipynb").read_bytes() == original.read_bytes()
 
 
 def test_doctor_finds_all_well(capsys):

@@ -14,9 +14,10 @@ from diffusion_lib.models.devices import cap_threads, has_bfloat16, pick_device
 from diffusion_lib.models.prepare import prepare
 from diffusion_lib.samplers import noise_source
 
+MPS = torch.mps.is_available() and "GITHUB_ACTIONS" not in os.environ  # theirs is only reported
 GPUS = [
     pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA")),
-    pytest.param("mps", marks=pytest.mark.skipif(not torch.mps.is_available(), reason="no MPS")),
+    pytest.param("mps", marks=pytest.mark.skipif(not MPS, reason="no MPS")),
 ]
 
 

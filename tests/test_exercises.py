@@ -159,3 +159,10 @@ def test_a_softmax_that_underflows_is_stopped():
         return weights / weights.sum(1, keepdim=True) @ data
 
     assert "Use softmax" in judge(EXERCISES["data_x0"], by_hand).message
+
+
+def test_a_module_with_no_forward_is_a_fault_and_not_a_blank():
+    class Misspelt(torch.nn.Linear):
+        forward = torch.nn.Module.forward
+
+    assert "NotImplementedError" in judge(EXERCISES["network"], lambda d: Misspelt(d, d)).message

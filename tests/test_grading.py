@@ -184,6 +184,12 @@ def test_mistakes_get_one_line(folder, tmp_path):
 
 
 def test_no_two_files_share_a_student():
-    files = ["uploads/a b.ipynb", "uploads/a-b.ipynb", "uploads/a/b.ipynb", "uploads/王", "uploads/李"]
+    files = [
+        "uploads/a b.ipynb",
+        "uploads/a-b.ipynb",
+        "uploads/a/b.ipynb",
+        "uploads/王",
+        "uploads/李",
+    ]
     ids = {student_id(file) for file in files}
     assert len(ids) == len(files) and all(re.fullmatch(r"\w[\w-]*", name) for name in ids)

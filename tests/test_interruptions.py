@@ -15,6 +15,7 @@ from torch.testing import assert_close
 
 import diffusion_lib as dl
 from diffusion_lib.models.files import read_tensors
+from diffusion_lib.models.settings import Settings
 from diffusion_lib.training import EMA
 
 training = importlib.import_module("diffusion_lib.models.train")
@@ -154,3 +155,25 @@ def test_a_full_disk_keeps_the_old_file(model, tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="No space left"):
         dl.save(model, out)
     assert os.listdir(tmp_path) == ["m"] and out.read_text() == "precious"
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"label_dropout": 0, "sampling": Settings(guidance=2)}, "without label dropout"),
+        ({"sampling": Settings("dimm")}, "no sampler 'dimm'"),
+        ({"sampling": Settings(steps=0)}, "sampling steps"),
+        ({"sampling": Settings(eta=2)}, "eta must be"),
+    ],
+)
+def test_settings_that_cannot_sample_are_refused_before_training(change, message, tiny, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        dl.train(dataclasses.replace(tiny, **change), tmp_path / "m")
+    assert not list(tmp_path.iterdir())
+
+
+def test_what_could_not_be_loaded_is_not_saved(model, tmp_path):
+    mine = dataclasses.replace(model, target=model.target._replace(name="mine"))
+    with pytest.raises(ValueError, match="state_dict"):
+        dl.save(mine, tmp_path / "m")
+    assert not list(tmp_path.iterdir())

@@ -91,7 +91,9 @@ def test_no_answers_earn_nothing(name):
 
 @pytest.mark.parametrize(("number", "problem", "right", "wrong"), SLIPS)
 def test_a_slip_loses_points(number, problem, right, wrong):
-    assert lost_points(f"problems_0{number}", lambda a: a.replace(right, wrong), f"problem {problem}")
+    assert lost_points(
+        f"problems_0{number}", lambda a: a.replace(right, wrong), f"problem {problem}"
+    )
 
 
 @each_set

@@ -11,6 +11,8 @@ import pytest
 
 from authoring import ROOT
 
+TEACHING = ["venv --clear", "pip install", "ipykernel install"]
+
 
 class Laptop:
     def __init__(self, folder):
@@ -18,16 +20,18 @@ class Laptop:
             shutil.copy(ROOT / name, folder)
         self.script = run_path(str(folder / "run.py"))
         self.online, self.has_pip = True, False
+        self.commands = []
 
     def call(self, command, **options):
         words = " ".join(command[1:])
         if words.startswith("-m venv"):
-            python = Path(self.script["PYTHON"])
+            python = Path(self.script["python"](Path(command[-1])))
             python.parent.mkdir(parents=True, exist_ok=True)
             python.touch()
             self.has_pip = True
         if words in ("-m pip --version", "-c "):
             return int("pip" in words and not self.has_pip)
+        self.commands.append(command)
         self.started.append(" ".join(command[2:4]))
         return int("pip install" in words and not self.online)
 
@@ -47,9 +51,20 @@ def laptop(tmp_path, monkeypatch):
 
 def test_only_the_first_run_installs(laptop):
     assert laptop.run() == ["venv --clear", "pip install", "diffusion_lib start"]
-    assert laptop.run("test") == ["pip install", "pytest"]
+    assert laptop.run("test") == ["pip install", *TEACHING, "pytest"]
     laptop.online = False
     assert laptop.run() + laptop.run("test") == ["diffusion_lib start", "pytest"]
+    assert laptop.run("website") + laptop.run("teach", "grade") == ["website", "teaching grade"]
+
+
+def test_nbgrader_stays_out_of_the_learners_environment(laptop, tmp_path):
+    laptop.run()
+    assert laptop.run("teach", "setup") == [*TEACHING, "teaching setup"]
+    (command,) = (
+        command for command in laptop.commands if any(w.startswith("nbgrader") for w in command)
+    )
+    assert Path(command[0]).is_relative_to(tmp_path / ".venv-teaching")
+    assert laptop.run("website") == ["pip install", "website"]
 
 
 def test_new_requirements_are_installed_into_the_same_environment(laptop, tmp_path):

@@ -117,3 +117,9 @@ def test_training_in_bfloat16(tiny, tmp_path, monkeypatch):
     mixed = dl.train(tiny, tmp_path / "b")
     gap = (dl.sample(mixed, [1], seed=0) - dl.sample(exact, [1], seed=0)).abs().mean()
     assert mixed.training["precision"] == "bfloat16" and 0 < gap < 0.05
+
+
+def test_the_null_label_can_be_named():
+    labels = torch.arange(8) % 2  # only two of a model's ten classes
+    batches = noisy_batches(torch.zeros(8, 2), linear(), 8, 0, labels, label_dropout=1, null=10)
+    assert batches(0).labels.tolist() == [10] * 8

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from diffusion_lib.course.exercises import EXERCISES
-from diffusion_lib.course.exercises.kinds import Exercise, Stage
+from diffusion_lib.course.exercises.kinds import Exercise, Stage, Unanswered
 from diffusion_lib.models.settings import choose
 
 
@@ -99,12 +99,13 @@ def judge(exercise: Exercise | Stage, answer: Callable[..., Any]) -> Verdict:
                 return compare_with_edge(exercise, answer)
             fault = exercise.fault(answer)
             return Verdict(not fault, f"✗ {fault}" if fault else "Correct.")
-    except NotImplementedError:
+    except Unanswered:
         return Verdict(False, "○ Not answered yet: your function returns nothing.")
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
         filename = getattr(getattr(inspect.unwrap(answer), "__code__", None), "co_filename", None)
-        where = "".join([f"\n  at: {f.line}" for f in frames if f.filename == filename][-1:])
+        lines = [frame.line for frame in frames if frame.filename == filename]
+        where = f"\n  at: {lines[-1]}" if lines else ""
         return Verdict(False, f"✗ Your function raised {type(error).__name__}: {error}{where}")
 
 
@@ -121,7 +122,7 @@ def compare(exercise: Exercise, answer: Callable[..., Any]) -> Verdict:
     expected = results(exercise.solution, exercise)
     given, again = results(answer, exercise), results(answer, exercise)
     if all(result is None or result is ... for result in given):
-        raise NotImplementedError
+        raise Unanswered
     for ours, theirs in zip(given, expected, strict=True):
         if problem := form_problem(ours, theirs):
             return Verdict(False, f"✗ {problem}")

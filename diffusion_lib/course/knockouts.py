@@ -39,9 +39,7 @@ class Detour(nn.Module):
 def without_time(unet: UNet) -> None:
     """The network is told the label, and never t."""
     time = unet.conditioning.time
-    muted = Muted(time, time.weight.new_zeros(()))
-    muted.in_features = time.in_features  # type: ignore[assignment]
-    unet.conditioning.add_module("time", muted)
+    unet.conditioning.add_module("time", Muted(time, time.weight.new_zeros(())))
 
 
 def without_skips(unet: UNet) -> None:

@@ -134,7 +134,8 @@ def describe(pictures: Pictures) -> str:
     kinds = f"{len(pictures.classes)} classes" if pictures.classes else "no labels"
     lines = [f"{n:,} {'grey' if channels == 1 else 'colour'} pictures at {size}×{size}, {kinds}"]
     if pictures.classes:
-        lines[0] += f": {', '.join(pictures.classes[:12])}" + ", …" * (len(pictures.classes) > 12)
+        more = ", …" if len(pictures.classes) > 12 else ""
+        lines[0] += f": {', '.join(pictures.classes[:12])}{more}"
     if pictures.classes and (loose := int((pictures.labels == len(pictures.classes)).sum())):
         lines.append(f"{loose:,} of them lie in no subfolder, and train with no label")
     others = [path for path, why in pictures.skipped.items() if why == NOT_A_PICTURE]

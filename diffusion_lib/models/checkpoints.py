@@ -13,7 +13,7 @@ from diffusion_lib.denoisers import Denoiser, Network, clipped, network_denoiser
 from diffusion_lib.guidance import guided_network, only_between
 from diffusion_lib.mlp import MLP
 from diffusion_lib.models import devices
-from diffusion_lib.models.files import ASSETS, RESTORE, read_tensors, under, write_tensors
+from diffusion_lib.models.files import ASSETS, read_tensors, remedy_for, under, write_tensors
 from diffusion_lib.models.settings import Label, Settings, label_indices, require_number
 from diffusion_lib.schedules import Schedule
 from diffusion_lib.targets import TARGETS, Target
@@ -109,6 +109,11 @@ def save(model: Model, path: str | Path, dtype: torch.dtype = torch.float32) -> 
 
 def contents(model: Model, dtype: torch.dtype) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """A checkpoint's tensors and facts. `assemble` is the way back."""
+    if model.target.name not in TARGETS or type(model.network).__name__ not in NETWORKS:
+        raise ValueError(
+            "a checkpoint names its target and its network's class, so `load` could not rebuild "
+            "ones of your own: save `model.network.state_dict()` with torch instead"
+        )
     tensors = {f"network.{k}": v.to(dtype) for k, v in model.network.state_dict().items()}
     facts = {
         "network": {"class": type(model.network).__name__, **model.network.config},
@@ -137,7 +142,7 @@ def load(name: str | Path = "mnist", device: str | torch.device | None = None) -
     try:
         model = assemble(tensors, facts)
     except (KeyError, TypeError, RuntimeError):
-        remedy = RESTORE if name in SHIPPED else "copy it again, or train a new one"
+        remedy = remedy_for(path)
         raise ValueError(f"{path} does not hold the model that it describes: {remedy}") from None
     model.network.to(devices.pick_device(device)).eval().requires_grad_(False)
     return model

@@ -35,6 +35,7 @@ def nearest(samples: Tensor, data: Tensor) -> Nearest:
     # Duplicates of the nearest image are no measure of how far apart images lie.
     others = distances > closest * 1.01
     others &= others.cumsum(1) <= NEIGHBOURS
+    # With no other image to go by, take what two unrelated pictures might differ by.
     usual = ((distances * others).sum(1) / others.sum(1)).nan_to_num(0.5)
     return Nearest(scaled(data[order[:, 0]]), closest[:, 0], closest[:, 0] < COPY_BELOW * usual)
 

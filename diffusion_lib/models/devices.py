@@ -13,8 +13,9 @@ from diffusion_lib.models.settings import choose
 
 def pick_device(name: str | torch.device | None = None) -> torch.device:
     """The device named here or in DIFFUSION_DEVICE; otherwise CUDA, then MPS, then the CPU."""
-    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    present = ["cuda"] * bool(gpus) + gpus + ["mps"] * torch.backends.mps.is_available() + ["cpu"]
+    present = ["mps", "cpu"] if torch.backends.mps.is_available() else ["cpu"]
+    if gpus := torch.cuda.device_count():
+        present = ["cuda", *(f"cuda:{index}" for index in range(gpus)), *present]
     name = str(name or os.environ.get("DIFFUSION_DEVICE") or present[0])
     if name.replace("mps:0", "mps") not in present:
         raise ValueError(f"no device {name!r} here; choose from {', '.join(present)}")

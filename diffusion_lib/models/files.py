@@ -3,7 +3,6 @@
 import itertools
 import json
 import os
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +16,23 @@ FORMAT = 1
 HEADER = "diffusion-course"
 
 
+def draft_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.tmp")
+
+
 def check_writable(path: Path) -> None:
     """Find out now, not after an hour's work, that a file cannot be written."""
-    if path.is_dir():
+    if os.path.isdir(path):
         raise ValueError(f"cannot write {path}: it is a folder")
     try:
-        tempfile.TemporaryFile(dir=path.parent).close()
+        draft_of(path).write_bytes(b"")
+        draft_of(path).unlink()
     except OSError as error:
-        raise ValueError(f"cannot write {path}: {path.parent}: {error.strerror}") from None
+        raise ValueError(f"cannot write {path}: {error.strerror}") from None
+
+
+def remedy_for(path: Path) -> str:
+    return RESTORE if ASSETS in path.parents else "copy it again, or train a new one"
 
 
 def unused(name: str | Path) -> Path:
@@ -36,7 +44,7 @@ def unused(name: str | Path) -> Path:
 
 def write_atomically(path: Path, content: bytes) -> None:
     """Whatever happens, the path holds either its old content or all of the new."""
-    draft = path.with_name(f".{path.name}.tmp")
+    draft = draft_of(path)
     try:
         with draft.open("wb") as file:
             file.write(content)
@@ -61,7 +69,7 @@ def write_tensors(path: Path, kind: str, tensors: dict[str, Tensor], facts: dict
 
 def read_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """What `write_tensors` wrote, or one line on why this file is not that."""
-    remedy = RESTORE if ASSETS in path.parents else "copy it again, or train a new one"
+    remedy = remedy_for(path)
     try:
         with safetensors.safe_open(path, "pt") as file:
             facts = json.loads((file.metadata() or {}).get(HEADER, "{}"))

@@ -21,6 +21,7 @@ from diffusion_lib.models.images import from_pixels
 from diffusion_lib.models.muon import Muon
 from diffusion_lib.models.recipes import Distillation, Recipe
 from diffusion_lib.models.run import Run
+from diffusion_lib.models.sampling import sample
 from diffusion_lib.models.settings import (
     MAX_SEED,
     Settings,
@@ -75,8 +76,11 @@ def from_scratch(recipe: Recipe, seed: int, device: torch.device, data: Pictures
         classes=data.classes,
         label_dropout=recipe.label_dropout if data.classes else 0.0,
         defaults=recipe.sampling,
-        training=record(recipe, seed, device),
+        training=training_facts(recipe, seed, device),
     )
+    # One step now, since settings that cannot work would otherwise show only after the training.
+    require_whole("the recipe's sampling steps", recipe.sampling.steps, 1, 10**9)
+    sample(model, model.classes[:1] or None, n=1, steps=1, seed=0)
     fast, loss = accelerated(network, recipe, device), denoising_loss(model.target)
     use_muon = choose("optimizer", recipe.optimizer, {"muon": True, "adam": False})
     return Run(
@@ -106,7 +110,7 @@ def from_teacher(recipe: Distillation, seed: int, device: torch.device) -> Run:
         schedule=dataclasses.replace(teacher.schedule, betas=betas[: recipe.start + 1]),
         label_dropout=0.0,
         defaults=Settings("ddim", 1, bfloat16=True),
-        training=record(recipe, seed, device)
+        training=training_facts(recipe, seed, device)
         | {"teacher": fingerprint(*teacher.network.parameters())},
         one_step=True,
     )
@@ -148,12 +152,19 @@ def picture_batches(
         pixels, labels = pixels.repeat(repeats, 1, 1, 1), labels.repeat(repeats)
     weights = t_weights(model.schedule.T, *recipe.t_focus) if recipe.t_focus else None
     batches = noisy_batches(
-        pixels, model.schedule, recipe.batch_size, seed, labels, model.label_dropout, weights
+        pixels,
+        model.schedule,
+        recipe.batch_size,
+        seed,
+        labels,
+        model.label_dropout,
+        weights,
+        model.null,
     )
 
     def batch(step: int) -> Batch:
-        x0, labels, eps, level = batches(step)  # a picture may have had the null label already
-        return Batch(from_pixels(x0), labels.clamp(max=model.null), eps, level)
+        drawn = batches(step)
+        return drawn._replace(x0=from_pixels(drawn.x0))
 
     return batch
 
@@ -163,7 +174,9 @@ def t_weights(T: int, centre: float, width: float) -> Tensor:
     return 0.1 + torch.exp(-(((torch.arange(T) / T - centre) / width) ** 2) / 2)
 
 
-def record(recipe: Recipe | Distillation, seed: int, device: torch.device) -> dict[str, Any]:
+def training_facts(
+    recipe: Recipe | Distillation, seed: int, device: torch.device
+) -> dict[str, Any]:
     """What a checkpoint says about how it was made."""
     return {
         "recipe": json.loads(json.dumps(dataclasses.asdict(recipe))),

@@ -2,7 +2,7 @@
 
 import math
 import secrets
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -96,23 +96,19 @@ def sample(
 
     samples = torch.empty(count, *model.shape, dtype=torch.float32)
     levels, size = model.schedule.levels(settings.steps), max(1, BATCH_VALUES // values)
-
-    def run(stream: int, batch: Tensor) -> Iterator[State]:
+    for stream, batch in enumerate(samples.split(size)):
         told = None if indices is None else indices[stream * size :][:size]
         denoiser = model.denoiser(
             told, settings.guidance, settings.guide_between, bfloat16=settings.bfloat16
         )
         draw_noise = noise_source(batch.shape, seed, model.device, stream)
-        return trajectory(denoiser, settings.step, draw_noise(), levels, draw_noise)
-
-    for stream, batch in enumerate(samples.split(size)):
-        for done, state in enumerate(run(stream, batch), 1):
+        states = trajectory(denoiser, settings.step, draw_noise(), levels, draw_noise)
+        for done, state in enumerate(states, 1):
             if watch:
                 watch(state)
             if progress:
                 progress((stream * size + len(batch) * done / len(levels)) / count)
-            if done == len(levels):
-                batch.copy_(state.x)
+        batch.copy_(state.x)
         if not batch.isfinite().all():
             raise ValueError("the network answered NaN or infinity: its weights are broken")
     return samples

@@ -32,7 +32,8 @@ class Settings:
 
     @property
     def step(self) -> Step:
-        return {"ddpm": ddpm(), "ddim": ddim(self.eta), "dpmpp2m": dpmpp2m(self.eta)}[self.sampler]
+        steps = {"ddpm": ddpm(), "ddim": ddim(self.eta), "dpmpp2m": dpmpp2m(self.eta)}
+        return choose("sampler", self.sampler, steps)
 
 
 def choose(what: str, name: str, choices: Mapping[str, Choice]) -> Choice:
@@ -69,7 +70,7 @@ def label_indices(labels: Label | Sequence[Label] | Tensor, classes: Sequence[st
         label = label.item() if isinstance(label, Tensor) else label
         label = unicodedata.normalize("NFC", label) if isinstance(label, str) else label
         if not isinstance(label, numbers.Integral | str) or label not in known:
-            more = f" and {len(classes) - 30} more" * (len(classes) > 30)
+            more = f" and {len(classes) - 30} more" if len(classes) > 30 else ""
             raise ValueError(f"no label {label!r}; choose from {', '.join(classes[:30])}{more}")
         indices.append(known[label])  # type: ignore[index]
     return torch.tensor(indices, dtype=torch.long)

@@ -9,7 +9,7 @@ import torch
 from tqdm import tqdm
 
 from diffusion_lib.data.folder import Pictures, describe, read_folder
-from diffusion_lib.models.checkpoints import Model, load, save
+from diffusion_lib.models.checkpoints import SHIPPED, Model, load, save
 from diffusion_lib.models.copies import nearest, verdict
 from diffusion_lib.models.devices import pick_device
 from diffusion_lib.models.files import check_writable
@@ -50,10 +50,12 @@ def train(
         )
     if size is not None and data is None:
         raise ValueError("size is for a folder of pictures: give data too")
+    if str(out) in SHIPPED:
+        raise ValueError(f"{out} is the name of a shipped model: call yours {out}.safetensors")
     out = Path(out).expanduser()
-    check_writable(out)
     grid, unfinished = Path(f"{out}.png"), Path(f"{out}.resume")
-    check_writable(grid)
+    for path in out, grid, unfinished:
+        check_writable(path)
     # A grid beside an unfinished run is that run's own, since the checkpoint is written last.
     for path in [out] if unfinished.exists() else [out, grid]:
         if path.exists() and not overwrite:
@@ -71,28 +73,32 @@ def train(
         with suppress(ValueError) if overwrite else nullcontext():  # another run's may be replaced
             run.read(unfinished)
     finish(run, recipe.name, unfinished)
-    show_samples(run.model, pictures, grid)
+    run.model.training.update(show_samples(run.model, pictures, grid))
     save(run.model, out, torch.float16)
     unfinished.unlink()
     return load(out, device)
 
 
-def show_samples(model: Model, pictures: Pictures | None, path: Path) -> None:
-    """A column for each of the first classes. Each row is above its nearest pictures, if given."""
+def show_samples(model: Model, pictures: Pictures | None, path: Path) -> dict[str, float]:
+    """A column for each of the first classes.
+
+    Given pictures, each row stands above its nearest ones, and the share of copies is returned.
+    """
     columns = min(len(model.classes), 20) or 10
     columns *= max(1, 10 // columns)
     labels = torch.arange(columns).repeat(4 if pictures else 8)
     told = labels % len(model.classes) if model.classes else None
     samples = sample(model, told, n=len(labels), seed=0)
-    if pictures:
-        found = nearest(samples, pictures.pixels)
-        pairs = [images.unflatten(0, (-1, columns)) for images in (samples, found.images)]
-        gap = torch.zeros_like(pairs[0])
-        samples = torch.stack([*pairs, gap], 1).flatten(0, 2)[:-columns]
-        model.training["copies"] = float(found.is_copy.float().mean())
-        print(verdict(found))
-        print(f"In {path.name}, each row of samples is above its nearest training pictures.")
-    save_grid(samples, path, columns)
+    if not pictures:
+        save_grid(samples, path, columns)
+        return {}
+    found = nearest(samples, pictures.pixels)
+    pairs = [images.unflatten(0, (-1, columns)) for images in (samples, found.images)]
+    gap = torch.zeros_like(pairs[0])
+    save_grid(torch.stack([*pairs, gap], 1).flatten(0, 2)[:-columns], path, columns)
+    print(verdict(found))
+    print(f"In {path.name}, each row of samples is above its nearest training pictures.")
+    return {"copies": float(found.is_copy.float().mean())}
 
 
 def finish(run: Run, name: str, unfinished: Path) -> None:
@@ -109,7 +115,7 @@ def finish(run: Run, name: str, unfinished: Path) -> None:
             if run.step % REPORT_EVERY and run.step < run.steps:
                 continue
             if not math.isfinite(mean := float(torch.stack(recent).mean())):
-                kept = f"; the last good state is in {unfinished}" * unfinished.exists()
+                kept = f"; the last good state is in {unfinished}" if unfinished.exists() else ""
                 raise ValueError(
                     f"the loss became {mean} by step {run.step}: "
                     f"start again with a lower learning rate{kept}"

@@ -12,6 +12,7 @@ from diffusion_lib.samplers import State
 from diffusion_lib.show.pictures import Picture
 from diffusion_lib.show.scrubber import Scrubber
 
+NO_KERNEL = "<p><em>Run this cell to get its controls.</em></p>"
 running: ContextVar["Explorer | None"] = ContextVar("running", default=None)
 
 
@@ -29,7 +30,7 @@ def record(states: Iterable[State], every: int = 1) -> list[State]:
 def with_still(widget: ipywidgets.Widget, still: Picture | Scrubber) -> dict[str, Any]:
     """The widget, and a result for readers who have no kernel."""
     bundle = still._repr_mimebundle_()
-    bundle["text/html"] += "<p><em>Run this cell to get its controls.</em></p>"
+    bundle["text/html"] += NO_KERNEL
     return widget._repr_mimebundle_() | bundle
 
 

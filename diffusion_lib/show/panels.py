@@ -141,7 +141,7 @@ def histogram(
             density = np.histogram(array(values), edges)[0] / values.numel() / (edges[1] - edges[0])
             colour = OTHERS[(index - 1) % len(OTHERS)] if index else PALE
             axes.stairs(
-                density, edges, fill=not index, color=colour, label=name, lw=1.4 * bool(index)
+                density, edges, fill=not index, color=colour, label=name, lw=1.4 if index else 0
             )
         if normal:
             bell = np.exp(-(edges**2) / 2) / math.sqrt(2 * math.pi)

@@ -109,7 +109,7 @@ def labelled(
     """A table of pictures, with plain text to the left of each row and above each column."""
     rows, columns = ([" ".join(name.split()) for name in names] for names in (rows, columns))
     left = 10 + max((round(font().getlength(name)) + 10 for name in rows if name), default=0)
-    top = 8 + LINE * any(columns)
+    top = 8 + (LINE if any(columns) else 0)
     xs = np.cumsum([left] + [max(c.width for c in cs) + gap for cs in zip(*cells, strict=True)])
     ys = np.cumsum([top] + [max(cell.height for cell in row) + gap for row in cells])
     mode = max((cell.mode for row in cells for cell in row), key=len)  # L, RGB or RGBA

@@ -143,7 +143,7 @@ class Side(Pane):
         return save("playground.gif", gif(self.states))
 
 
-class Sweep(Pane):
+class SweepPane(Pane):
     """A grid over two of a side's settings."""
 
     def __init__(self, side: Side) -> None:
@@ -187,7 +187,7 @@ class Playground:
         self.a = Side("A", first, self.seed)
         change: Any = {"guidance": 3.0} if "guidance" in self.a.trial.knobs else {"steps": 4}
         self.b = Side("B", replace(first, **change), self.seed)
-        self.sweep = Sweep(self.a)
+        self.sweep = SweepPane(self.a)
         sides = widgets.HBox([self.a.widget, self.b.widget], layout={"flex_flow": "row wrap"})
         self.widget = widgets.VBox([self.seed, sides, self.sweep.widget])
 

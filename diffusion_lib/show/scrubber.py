@@ -56,8 +56,7 @@ class Track:
         style = (
             f"display:block;width:{width * (self.zoom or ZOOM):.0f}px;max-width:100%;margin:0;"
             f"aspect-ratio:{width}/{height};object-fit:cover;object-position:0 {position:.4%};"
-            + "image-rendering:pixelated"
-            * bool(self.zoom)
+            f"image-rendering:{'pixelated' if self.zoom else 'auto'}"
         )
         return (
             f'<div style="max-width:100%"><div style="min-height:1.5em">{html.escape(self.title)}'

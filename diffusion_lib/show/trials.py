@@ -1,6 +1,7 @@
 """One setting of every knob: what it draws, what that cost, and the code that draws it again."""
 
 import itertools
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -66,21 +67,18 @@ class Trial:
 
     def run(self, n: int, progress: Any = None) -> Outcome:
         model, options = self.loaded, self.options(n)
-        calls, seen = itertools.count(), itertools.count()
-        every = -(-options.get("steps", 1) // FRAMES)
+        every = math.ceil(options.get("steps", 1) / FRAMES)
+        seen, calls = itertools.count(), []
         states: list[State] = []
 
         def watch(state: State) -> None:
             if next(seen) % every == 0 or state.level.noise == 0:
                 states.append(state)
 
-        def count_call(*_: object) -> None:
-            next(calls)
-
         started = time.perf_counter()
-        with model.network.register_forward_hook(count_call):
+        with model.network.register_forward_hook(lambda *_: calls.append(1)):
             sample(model, self.label, progress=progress, watch=watch, **options)
-        return Outcome(states, time.perf_counter() - started, next(calls))
+        return Outcome(states, time.perf_counter() - started, len(calls))
 
     def code(self, n: int) -> str:
         options = ", ".join(f"{key}={value!r}" for key, value in self.options(n).items())

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from diffusion_lib.course.exercises.kinds import Stage
+from diffusion_lib.course.exercises.kinds import Stage, Unanswered
 from diffusion_lib.denoisers import exact_denoiser
 from diffusion_lib.schedules import level_at, linear
 from diffusion_lib.unet import sinusoidal
@@ -61,7 +61,7 @@ NO_SIGNAL = "The last ᾱ must be at least 1e-6: an error in ε is magnified by 
 def schedule_fault(answer: Callable[[int], Tensor]) -> str | None:
     bars = answer(1000)
     if bars is None:
-        raise NotImplementedError
+        raise Unanswered
     if not isinstance(bars, Tensor) or bars.shape != (1000,) or bars.dtype != torch.float32:
         return "Return a float32 tensor of T numbers."
     return first(
@@ -87,7 +87,7 @@ SCHEDULE = Stage(
 
 
 # 2
-class Network(nn.Module):
+class ResidualMLP(nn.Module):
     def __init__(self, d: int, width: int = 256, told_t: bool = True, gain: float = 1) -> None:
         super().__init__()
         self.told_t, self.gain = told_t, gain
@@ -111,7 +111,7 @@ def network_fault(answer: Callable[[int], nn.Module]) -> str | None:
     for d in 2, 24:
         network, x, t = answer(d), torch.randn(8, d), torch.arange(8) * 140
         if network is None:
-            raise NotImplementedError
+            raise Unanswered
         if not isinstance(network, nn.Module) or not list(network.parameters()):
             return "Return an nn.Module that has parameters."
         if (guess := network(x, t)).shape != x.shape:
@@ -134,9 +134,9 @@ def network_fault(answer: Callable[[int], nn.Module]) -> str | None:
 
 
 NETWORK = Stage(
-    Network,
+    ResidualMLP,
     network_fault,
-    {IGNORES_T: partial(Network, told_t=False), HUGE: partial(Network, gain=500)},
+    {IGNORES_T: partial(ResidualMLP, told_t=False), HUGE: partial(ResidualMLP, gain=500)},
 )
 
 
@@ -159,7 +159,7 @@ WRONG_GOAL = (
 def loss_fault(answer: Callable[..., Tensor]) -> str | None:
     spy, x0 = Perfect(BARS), gaussian(20_000)
     if (value := answer(spy, x0.clone(), BARS.clone())) is None:
-        raise NotImplementedError
+        raise Unanswered
     if not isinstance(value, Tensor) or value.ndim or not value.requires_grad or spy.calls != 1:
         return "Call the network once, and return one number that carries its gradient."
     x, t, guess = spy.last
@@ -210,7 +210,7 @@ NO_PROGRESS = "The loss hardly falls. Check backward(), step() and the learning 
 
 
 def train_fault(answer: Callable[..., nn.Module]) -> str | None:
-    network, data, batches = Network(2, 32), gaussian(5000), []
+    network, data, batches = ResidualMLP(2, 32), gaussian(5000), []
     untrained, fresh, piled = copy.deepcopy(network), [], []
     bias = network.leave.bias
     bias.register_hook(lambda gradient: fresh.append(gradient.clone()))
@@ -222,7 +222,7 @@ def train_fault(answer: Callable[..., nn.Module]) -> str | None:
 
     trained = answer(network, batch_loss, data, 200)
     if trained is None and not batches:
-        raise NotImplementedError
+        raise Unanswered
     if not isinstance(trained, nn.Module) or len(batches) != 200:
         return "Call batch_loss once for each step, and return the network."
     return first(
@@ -269,7 +269,7 @@ def sample_fault(answer: Callable[..., Tensor]) -> str | None:
     for bars, n, d in (BARS, 4000, 2), (torch.linspace(0.01, 1.55, 1000).cos() ** 2, 1500, 5):
         with torch.no_grad():
             if (x := answer(Perfect(bars), bars.clone(), n, d)) is None:
-                raise NotImplementedError
+                raise Unanswered
         if not isinstance(x, Tensor) or x.shape != (n, d):
             return "Return a tensor of shape (n, d)."
         faults = {

@@ -6,6 +6,10 @@ from typing import Any, NamedTuple
 import torch
 
 
+class Unanswered(Exception):
+    """The learner's function returns nothing yet."""
+
+
 class Exercise(NamedTuple):
     """It has one right result, so any way of writing it that gives that result passes."""
 
