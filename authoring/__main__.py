@@ -1,16 +1,17 @@
-"""With no arguments, rerun the recorded sweeps and experiments, the notebooks and the figures."""
+"""With no arguments, rerun the recorded sweeps and experiments, the notebooks and what follows."""
 
 import argparse
 
-from authoring import experiments, figures, notebooks, sweeps
+from authoring import cheat_sheet, experiments, figures, notebooks, sweeps
+from authoring.classifier import train_classifier
 from diffusion_lib.course.integrity import write_manifest
-from diffusion_lib.models.quality import train_classifier
 
 PARTS = {
     "sweeps": sweeps.rebuild,
     "experiments": experiments.rebuild,
     "notebooks": notebooks.rebuild,
     "figures": figures.rebuild,
+    "cheat-sheet": cheat_sheet.rebuild,
 }
 
 parser = argparse.ArgumentParser(prog="python -m authoring", description=__doc__)

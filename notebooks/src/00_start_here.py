@@ -5,7 +5,7 @@ r"""
 A diffusion model turns random noise into a picture by removing a little of the noise at a time.
 In this lesson you watch one do it. In the next six you write each of its parts yourself.
 
-You need Python, basic PyTorch and first-year probability. You need no GPU and no network: the
+You need Python, basic PyTorch and first-year probability. You need no GPU and no internet: the
 trained models come with the course. **About 15 minutes.**
 
 Choose **Run ▸ Run All Cells** in the menu now, then read on. Do the same whenever you open a
@@ -34,7 +34,7 @@ or press **Play**. Don't study the code yet: by lesson 06 you will know every na
 """
 
 
-# %%
+# %% slides=["What can the very first guess look like?"]
 def generate(digit, seed):
     best = model.defaults
     draw_noise = noise_source((1, 1, 28, 28), seed)
@@ -69,7 +69,7 @@ New noise gives new handwriting. `dl.sample` does what `generate` did, and retur
 image of each run.
 """
 
-# %% tags=["thumbnail"]
+# %% tags=["thumbnail"] slides=["New noise gives new handwriting"]
 labels = torch.arange(10).repeat(10)
 images = dl.sample(model, labels, seed=0)
 show.digits(images, range(10), alt="Ten rows of generated digits, a column for each of 0 to 9.")
@@ -102,9 +102,10 @@ The loops never change. What the well-known papers change is one of four pieces 
 | **step** | how to get from one noise level to the next | DDPM, in [02](02_ddpm.ipynb) | DDIM, in [03](03_ddim.ipynb) |
 | **guidance** | how hard to push towards a label | none | classifier-free, in [06](06_classifier_free_guidance.ipynb) |
 
-That is Part I. Part II, from [07](07_train_your_own.ipynb) on, trains your own models and reaches today's methods, and the
-[playground](playground.ipynb) has every knob in one place. Two appendices are optional. [A](A_probability.ipynb) refreshes the probability, and
-[B](B_elbo.ipynb) derives the loss the way the papers do.
+That is Part I. Part II, from [07](07_train_your_own.ipynb) on, trains your own models and reaches
+today's methods, and the [playground](playground.ipynb) has every knob in one place. Two appendices
+are optional. [A](A_probability.ipynb) refreshes the probability, and [B](B_elbo.ipynb) derives the
+loss the way the papers do.
 
 ## How the exercises work
 
@@ -173,10 +174,18 @@ three columns are for when you read the papers, which do not agree with each oth
 | $\sqrt{1-\bar\alpha_t}$ | `level.noise` | weight of the noise in $x_t$ | $\sqrt{1-\bar\alpha_t}$ | $\sqrt{1-\alpha_t}$ | $\sigma_t$ |
 | $x',\ \bar\alpha'$ | `to`, `alpha_bar_to` | where a sampling step lands | $x_{t-1},\ \bar\alpha_{t-1}$ | $x_{t-1},\ \alpha_{t-1}$ | $z_s,\ \alpha_s^2$ |
 | $t$ | `t` | time: 0 to 999 | 1 to 1000 | 1 to 1000 | 0 to 1, continuous |
+| SNR | `level.snr` | $\bar\alpha_t/(1-\bar\alpha_t)$ | | | $e^{\lambda_t}$ |
+| $\sigma,\ \eta$ | `eta` | a step's fresh noise, and its dial | $\sigma_t$ | $\sigma_t,\ \eta$ | |
+| $v$ | `v` | a mix of $x_0$ and $\varepsilon$ | | | $v$ |
+| $c,\ w$ | `labels`, `w` | the label, and how hard to push towards it | | | |
 
 Two traps. The letter $\alpha$ means three different things in the three papers. And we count steps
 from 0, as Python does, so at $t = 0$ one tiny step of noise has already been added. The symbol
 $x_0$ is only a name, and always means the clean data.
+
+Some lessons mention a terminal command, `diffusion-course …`. If you started the course with
+`python3 run.py`, write `python3 run.py …` in its place, in the same folder as before. For a fresh
+copy of lesson 03 beside your own, for example, it is `start --fresh 03`.
 
 The papers: DDPM is [Ho, Jain & Abbeel (2020)](https://arxiv.org/abs/2006.11239), DDIM is
 [Song, Meng & Ermon (2021)](https://arxiv.org/abs/2010.02502), and v-prediction is

@@ -6,7 +6,7 @@ In lesson 00 a network turned noise into a digit. To train such a network we nee
 way there, and we have only its two ends.
 """
 
-# %%
+# %% slides=["We have only the two ends"]
 # No diffusion_lib, as on Colab? Upload the course's folder and `pip install` that folder first.
 import torch
 from torch.nn import functional as F
@@ -23,7 +23,7 @@ show.digits(
     alt="A row of pure noise above a row of handwritten digits.",
 )
 
-# %% [markdown]
+# %% [markdown] slides=["* One forward step"]
 r"""
 Nobody knows how to get from the top row to the bottom one. But the other direction is easy: keep
 adding noise. Every digit that we destroy this way leaves a trail of examples to learn from. This is
@@ -47,7 +47,7 @@ $\mathcal N(0, I)$ means that each coordinate gets its own standard normal numbe
 """
 
 
-# %%
+# %% slides=["One step, on points"]
 def one_step(x, beta):
     return (1 - beta) ** 0.5 * x + beta**0.5 * torch.randn_like(x)
 
@@ -74,7 +74,7 @@ That is a small move from $V$ towards 1, from above or from below. Without the s
 $V + \beta$, which grows for ever.
 """
 
-# %%
+# %% slides=["Why shrink?"]
 shrunk, unshrunk = [points], [points]
 for _ in range(200):
     shrunk.append(one_step(shrunk[-1], 0.02))
@@ -100,7 +100,7 @@ Now take $T = 1000$ steps. The list of their $\beta$s is the **schedule**, the f
 pieces. The classic one rises in a straight line from 0.0001 to 0.02, so it is called *linear*.
 """
 
-# %%
+# %% slides=["The chain"]
 betas = torch.linspace(1e-4, 0.02, 1000)
 
 
@@ -116,7 +116,7 @@ show.figure(
     alt="The spiral is sharp at t = 0, blurred at 40, gone at 150 and a round cloud at 999.",
 )
 
-# %% [markdown]
+# %% [markdown] slides=["Two steps are one step", "The variances add", "* The jump"]
 r"""
 ## The jump
 
@@ -181,7 +181,7 @@ the same *distribution*. Take a hard case, 50,000 one-pixel images that are all 
 them to $t = 300$ both ways.
 """
 
-# %%
+# %% slides=["The chain and the jump agree"]
 two_values = torch.tensor([-2.0, 2.0]).repeat(25_000)
 by_chain = chain(two_values, 300)
 by_jump = jump(two_values, torch.randn_like(two_values), betas, 300)
@@ -218,14 +218,14 @@ and `level.noise` is $\sqrt{1-\bar\alpha_t}$. With those, the jump is one line.
 # %%
 show.source(add_noise)
 
-# %% [markdown]
+# %% [markdown] slides=["* Signal-to-noise ratio"]
 r"""
 One number sums up a level. The **signal-to-noise ratio** is the ratio of the squared weights:
 
 $$\mathrm{SNR}_t = \frac{\bar\alpha_t}{1-\bar\alpha_t}.$$
 """
 
-# %%
+# %% slides=["The linear schedule"]
 schedule = linear()
 every = schedule.level(torch.arange(1000))
 show.figure(
@@ -246,7 +246,7 @@ At which $t$ will you no longer be able to read the digits: 100, 400 or 800? The
 $t = 150$. Is there any reason for digits to last longer?
 """
 
-# %%
+# %% slides=["When can you no longer read the digits?"]
 times = [0, 10, 25, 50, 75, *range(100, 500, 50), *range(500, 1000, 100), 999]
 digit_noise, point_noise = torch.randn_like(digits[1:]), torch.randn_like(points)
 noisy_digits = [jump(digits[1:], digit_noise, betas, t) for t in times]
@@ -283,7 +283,7 @@ the rest.
 """
 
 
-# %% tags=["thumbnail"]
+# %% tags=["thumbnail"] slides=["Three layers of a digit"]
 def layers(x):
     by_4, by_2 = (F.interpolate(F.avg_pool2d(x, size), scale_factor=size) for size in (4, 2))
     return {"coarse": by_4, "medium": by_2 - by_4, "fine": x - by_2}
@@ -304,7 +304,7 @@ For 1,000 digits, we now ask how well each noisy layer still correlates with its
 """
 
 
-# %%
+# %% slides=["Fine detail drowns first"]
 def correlation(a, b):
     a, b = a - a.mean(0), b - b.mean(0)  # what all digits share tells us nothing
     return (a * b).sum() / (a.norm() * b.norm())

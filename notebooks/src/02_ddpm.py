@@ -1,4 +1,4 @@
-# %% [markdown]
+# %% [markdown] slides=["* The jump, solved for the image"]
 r"""
 # 02 · DDPM: learning the way back
 
@@ -7,7 +7,7 @@ We can turn data into noise. Can we simply solve the jump for $x_0$?
 $$x_0 = \frac{x_t - \sqrt{1-\bar\alpha_t}\;\varepsilon}{\sqrt{\bar\alpha_t}}$$
 """
 
-# %%
+# %% slides=["Only the true noise gives the image back"]
 # No diffusion_lib, as on Colab? Upload the course's folder and `pip install` that folder first.
 import torch
 from ipywidgets import Dropdown, FloatSlider
@@ -64,7 +64,7 @@ Our data is a mixture of five small Gaussians, called its *modes*, of unequal we
 generator must find all five, each as often as it should.
 """
 
-# %%
+# %% slides=["Five modes, of unequal weight"]
 mixture = five_modes()
 data = mixture.sample(50_000)
 shown = data[:1500]
@@ -138,9 +138,10 @@ r"""
 `fit` hands back control after every step, so we can watch.
 
 We also have something rare to compare with. For a Gaussian mixture, the best possible guess has a
-formula; `mixture.denoiser` computes it. A **denoiser** is any function that takes $x_t$ and a level,
-and returns the two estimates $\hat x_0$ and $\hat\varepsilon$. `network_denoiser` makes one from our
-network. Told that the target is `EPS`, it gets $\hat x_0$ from $\hat\varepsilon$ by the formula at the top of this page.
+formula; `mixture.denoiser` computes it. A **denoiser** is any function that takes $x_t$ and a
+level, and returns the two estimates $\hat x_0$ and $\hat\varepsilon$. `network_denoiser` makes one
+from our network. Told that the target is `EPS`, it gets $\hat x_0$ from $\hat\varepsilon$ by the
+formula at the top of this page.
 """
 
 # %%
@@ -152,7 +153,7 @@ test_x = add_noise(test.x0, test.eps, test.level)
 best_eps = exact(test_x, test.level).eps
 best_loss = (best_eps - test.eps).square().mean()
 
-# %%
+# %% slides=["The loss stalls; the network goes on learning"]
 steps = 3000
 optimizer = torch.optim.Adam(network.parameters())
 learning_rate = linear_decay(1e-2, steps)  # falls to zero by the end
@@ -161,7 +162,7 @@ training = fit(network, noise_loss, batches, optimizer, learning_rate, range(ste
 watched, test_losses, gaps = [], [], []
 for done, _ in enumerate(training, 1):
     if done % 100 == 0 or done == 10:
-        guess = learned(test_x, test.level).eps.detach()
+        guess = learned(test_x, test.level).eps.detach()  # the value, without its gradient
         watched.append(done)
         test_losses.append((guess - test.eps).square().mean())
         gaps.append((guess - best_eps).square().mean())
@@ -175,7 +176,7 @@ show.figure(
     alt="The loss levels off just above the exact denoiser's, while the gap between them keeps falling.",
 )
 
-# %% [markdown]
+# %% [markdown] slides=["The MSE learns a mean"]
 r"""
 **Measured: the network approaches the exact denoiser.** The loss soon stalls, far above zero, and
 yet on the right you can see the network still improving. Even the exact denoiser has a loss. Why?
@@ -195,7 +196,7 @@ So $\hat\varepsilon$ is not random at all. It is a smooth field of arrows, and t
 the data, since that is the way the noise must have pushed.
 """
 
-# %% tags=["thumbnail"]
+# %% tags=["thumbnail"] slides=["The predicted noise points away from the data"]
 ticks = torch.linspace(-3.2, 3.2, 13)
 grid, at_150 = torch.cartesian_prod(ticks, ticks), schedule.level(150)
 blurred = add_noise(shown, torch.randn_like(shown), at_150)
@@ -205,7 +206,7 @@ show.figure(
     alt="Two nearly equal fields of arrows, which point away from the five blurred clusters.",
 )
 
-# %% [markdown]
+# %% [markdown] slides=["Noisy data is an average of bumps", "", "", "* Tweedie's formula"]
 r"""
 Reversed, the arrows lead uphill, towards where noisy data is dense. That is exact. Let $p(x_t)$ be
 the density of the noisy data. It is an average of Gaussian bumps, one for each $x_0$:
@@ -248,25 +249,25 @@ points that could lie behind a noisy one. If you come back later, choose Run All
 
 ## Part 2: the step
 
-### Why not one jump?
+### Why not go back in one go?
 
 We have $\hat x_0$. Why not draw noise, ask for $\hat x_0$, and stop? Try it from three levels, with
 the exact denoiser so that the network cannot be blamed.
 """
 
 
-# %%
-def one_jump(t):
+# %% slides=["Why not go back in one go?"]
+def in_one_go(t):
     level = schedule.level(t)
     return exact(add_noise(shown, torch.randn_like(shown), level), level).x0
 
 
 show.figure(
-    *(show.cloud(one_jump(t), f"x0 estimated at t = {t}", behind=shown) for t in (999, 400, 50)),
+    *(show.cloud(in_one_go(t), f"x0 estimated at t = {t}", behind=shown) for t in (999, 400, 50)),
     alt="From t = 999 all estimates fall on one central spot, from 400 between the clusters, from 50 on them.",
 )
 
-# %% [markdown]
+# %% [markdown] slides=["Precisions add", "The mean leans to the sharper clue", "* The DDPM step"]
 r"""
 From pure noise, every estimate is the mean of the whole data set, a place where there is no data.
 An average is a good sample only when little doubt is left. So we take a *small* step towards it, and
@@ -349,10 +350,12 @@ show.source(trajectory)
 r"""
 Two small functions plug yours into it. Our steps have no use for `previous`, the state before this
 one. `schedule.levels(1000)` lists the levels from $t = 999$ down to 0, and then the clean one.
+The loop with a step in it is called a **sampler**. `show.record` runs one and keeps its states, with
+a progress bar if a control started it.
 """
 
 
-# %%
+# %% slides=["Sampling, on points"]
 def ddpm_step(now, to, previous, draw_noise):
     return reverse_step(now.x, now.estimate.x0, now.level.alpha_bar, to.alpha_bar, draw_noise())
 
@@ -384,7 +387,7 @@ We count the samples in each mode. We also try what looks like an improvement: t
 """
 
 
-# %%
+# %% slides=["What if we leave the noise out?"]
 def with_noise_times(amount):
     def step(now, to, previous, draw_noise):
         return ddpm_step(now, to, previous, lambda: amount * draw_noise())
@@ -420,8 +423,10 @@ than one resolution. Treat it as a box: a noisy image, $t$ and a label go in, an
 comes out, one number for each pixel. The label says which digit the training image showed, so the
 box learns the mean over *that digit's* images.
 
-The model `eps-linear` was trained with the loss and the loop above. Its denoiser does one more
-thing: real pixels lie between −1 and 1, so it clips $\hat x_0$ to that range.
+`dl.load` gives a *model*: a network with its schedule and target. `eps-linear` was trained with the
+loss and the loop above, and `model.denoiser(labels)` makes its denoiser for those labels. That does
+one more thing. Real pixels lie between −1 and 1, so it clips $\hat x_0$ to that range, and recomputes
+$\hat\varepsilon$ so that the two still mix to $x_t$.
 
 ### Predict, then drag
 
@@ -429,7 +434,7 @@ We sample with all 1,000 steps. By which $t$ will the estimates have settled on 
 handwriting: 800, 300 or 20?
 """
 
-# %%
+# %% slides=["When is the handwriting settled?"]
 model = dl.load("eps-linear")
 digit_states = show.record(
     run(model.denoiser([2, 0, 2, 7]), ddpm_step, (4, 1, 28, 28), seed=4), every=25
@@ -471,7 +476,7 @@ show.explore(
     noise=FloatSlider(1.0, min=0, max=1.5, step=0.1),
 )
 
-# %% [markdown]
+# %% [markdown] slides=["* The loss"]
 r"""
 <details><summary>Answer</summary>
 
@@ -483,7 +488,11 @@ stray strokes: there is more noise in the image than the network was told to exp
 ## What changed, and what stayed
 
 The schedule stayed. You added a **target** and a **step**, and met both loops. That is a complete
-diffusion model. Each remaining lesson swaps one piece. To be ready for that, the library's form of
+diffusion model, and this is all that it is trained to make small:
+
+$$\mathbb E_{x_0,\,t,\,\varepsilon}\,\big\|\hat\varepsilon(x_t, t) - \varepsilon\big\|^2.$$
+
+Each of the next four lessons changes one piece. To be ready for that, the library's form of
 your loss asks the target for the right answer; `EPS.truth` just returns `eps`.
 """
 
@@ -512,15 +521,16 @@ and the score is in Vincent (2011), *A connection between score matching and den
 
 ### Train your own
 
-In a terminal in the course's folder (the one with `run.py`), this trains a digit model in two to four
-minutes, and saves a grid of its samples beside it:
+In a terminal, this trains a digit model in two to four minutes, and saves a grid of its samples
+beside it. (`my-course` is the folder that holds this notebook.)
 
 ```
-python3 run.py train --recipe quick --out my-course/mine.safetensors
+diffusion-course train --recipe quick --out my-course/mine.safetensors
 ```
 
-Then try `dl.sample(dl.load("mine.safetensors"), [1, 2, 3])` here. To learn that fast, the recipe uses
-the pieces of later lessons.
+So does `dl.train("quick", "mine.safetensors")` in a new cell. Then try
+`dl.sample(dl.load("mine.safetensors"), [1, 2, 3])`. To learn that fast, the recipe uses the pieces of
+later lessons.
 
 **Next:** [03 · DDIM](03_ddim.ipynb). A thousand network calls for one picture is a lot.
 """

@@ -6,7 +6,7 @@ DDPM calls the network 1,000 times for each picture. It has a second drawback: t
 hardly decides anything. Every run below starts from the *same* noise.
 """
 
-# %%
+# %% slides=["One start, eight different digits"]
 # No diffusion_lib, as on Colab? Upload the course's folder and `pip install` that folder first.
 import torch
 from ipywidgets import FloatSlider, SelectionSlider
@@ -34,7 +34,7 @@ show.digits(
     alt="Eight copies of one noise image lead to eight different threes.",
 )
 
-# %% [markdown]
+# %% [markdown] slides=["Training only ever sees one level", "Any mix of old and new noise will do", "* The DDIM step"]
 r"""
 The noise added along the way washes out the start. In this lesson you swap the **step** for one that
 needs no fresh noise, and take far fewer steps, with no retraining. Each noise image then stands for
@@ -110,7 +110,7 @@ from a hollow circle to a dot.
 """
 
 
-# %% tags=["thumbnail"]
+# %% tags=["thumbnail"] slides=["Three settings of η"]
 def ddim(eta):
     def step(now, to, previous, draw_noise):
         x0, eps = now.estimate
@@ -142,7 +142,7 @@ DDPM with its noise left out, because it is often mistaken for DDIM.
 """
 
 
-# %%
+# %% slides=["DDIM is not DDPM without its noise"]
 def ddpm_without_noise(now, to, previous, draw_noise):
     return ddpm()(now, to, previous, lambda: 0)
 
@@ -166,7 +166,7 @@ Write $\hat\varepsilon$ in terms of $x_t$ and $\hat x_0$, set $\eta = 1$, and th
 So with the same random numbers, the two must draw the same digits.
 """
 
-# %%
+# %% slides=["η = 1 is DDPM"]
 digit_starts = torch.randn(10, 1, 28, 28)
 each_digit = model.denoiser(range(10))
 twins = {
@@ -199,7 +199,7 @@ its handwriting at $\eta = 0$? At $\eta = 1$?
 """
 
 
-# %%
+# %% slides=["Twenty steps at η = 0"]
 def vary_steps(steps, eta):
     states = run(each_digit, ddim(eta), digit_starts, steps)
     kept = show.record(states, every=max(1, steps // 10))
@@ -235,7 +235,7 @@ This sweep is too slow for a lesson, so it is **recorded**: 500 digits a point, 
 with bands from the lowest to the highest.
 """
 
-# %%
+# %% slides=["Do 50 steps match 1,000?"]
 real, eta_0, eta_1 = recorded("real"), recorded("steps-eta-0"), recorded("steps-eta-1")
 
 
@@ -273,7 +273,7 @@ interpolation goes round the arc, and keeps the length.
 """
 
 
-# %%
+# %% slides=["A walk between two noises"]
 def slerp(a, b, u):
     angle = torch.acos((a * b).sum() / (a.norm() * b.norm()))
     return (torch.sin((1 - u) * angle) * a + torch.sin(u * angle) * b) / torch.sin(angle)
@@ -304,7 +304,7 @@ Two details. We start at $t = 0$ and treat the image as already that slightly no
 $\bar\alpha = 1$ there is no $\varepsilon$ to estimate. And we turn clipping off, since it cannot be undone.
 """
 
-# %%
+# %% slides=["Inversion, and back"]
 real_digits, unclipped = one_of_each(), model.denoiser(range(10), clip=False)
 
 
@@ -349,10 +349,10 @@ fresh noise by more of the old.
 **Is it DDIM that allows skipping?** No. DDPM can skip too, and is the curve $\eta = 1$ above. What
 only $\eta = 0$ gives is a fixed map between noise and image.
 
-**Papers.** [Song, Meng & Ermon (2021)](https://arxiv.org/abs/2010.02502), equations 12 and 16; their
-$\alpha_t$ is our $\bar\alpha_t$. The Fréchet distance as a score is from
-[Heusel et al. (2017)](https://arxiv.org/abs/1706.08500). Their *Fréchet inception distance* (FID) uses another classifier, so our
-numbers cannot be compared with published ones.
+**Papers.** [Song, Meng & Ermon (2021)](https://arxiv.org/abs/2010.02502), equations 12 and 16;
+their $\alpha_t$ is our $\bar\alpha_t$. The Fréchet distance as a score is from
+[Heusel et al. (2017)](https://arxiv.org/abs/1706.08500). Their *Fréchet inception distance* (FID)
+uses another classifier, so our numbers cannot be compared with published ones.
 
 **Next:** [04 · v-prediction](04_v_prediction.ipynb). Why is that first estimate, at $t = 999$, so speckled?
 """

@@ -6,7 +6,7 @@ At very high noise, the estimate $\hat x_0$ should be a smooth blur, the average
 that label. Here is what our $\varepsilon$-model says at $t = 999$, with the clipping turned off.
 """
 
-# %%
+# %% slides=["A tiny loss, and a poor picture"]
 # No diffusion_lib, as on Colab? Upload the course's folder and `pip install` that folder first.
 import torch
 from ipywidgets import IntSlider
@@ -36,7 +36,7 @@ show.digits(
     alt="Smooth average digits above the model's estimates, which are covered in speckle.",
 )
 
-# %% [markdown]
+# %% [markdown] slides=["A small error, magnified"]
 r"""
 The loss is almost zero, and the picture is poor. In this lesson you find out why, and swap the
 **target**. You will be able to convert between the three usual targets, and to compare them fairly.
@@ -44,16 +44,18 @@ The loss is almost zero, and the picture is poor. In this lesson you find out wh
 
 ## A small error, magnified
 
-We get $\hat x_0$ by solving the jump, $\hat x_0 = (x_t - \sqrt{1-\bar\alpha}\,\hat\varepsilon)/\sqrt{\bar\alpha}$.
-The true $x_0$ and $\varepsilon$ obey the same equation. Subtract one from the other, and $x_t$ drops out:
+We get $\hat x_0$ by solving the jump,
+$\hat x_0 = (x_t - \sqrt{1-\bar\alpha}\,\hat\varepsilon)/\sqrt{\bar\alpha}$. The true $x_0$ and
+$\varepsilon$ obey the same equation. Subtract one from the other, and $x_t$ drops out:
 
 $$\hat x_0 - x_0 = -\sqrt{\frac{1}{\bar\alpha} - 1}\;\,(\hat\varepsilon - \varepsilon).$$
 
 At $t = 999$ that factor is 157. Watch it at work on points. We take the exact $\hat\varepsilon$ and
-spoil it by the same tiny amount, 0.01, at every level.
+spoil it by the same tiny amount, 0.01, at every level. A denoiser's answer is an `Estimate`, the pair
+`(x0, eps)`; `estimate_from_eps` and `estimate_from_x0` complete one from either half.
 """
 
-# %%
+# %% slides=["The same error at three levels"]
 mixture = five_modes()
 points = mixture.sample(1000)
 
@@ -71,7 +73,7 @@ show.figure(
     alt="At t = 50 the estimates sit on the clusters, at 800 near the centre, and at 999 they scatter everywhere.",
 )
 
-# %% [markdown]
+# %% [markdown] slides=["* Noising is a turn", "* The target v"]
 r"""
 On the right, every estimate should be on one spot near the centre. At high noise $x_t$ is almost
 $\varepsilon$ itself, so the network scores well by copying its input. All that it knows about the data
@@ -97,7 +99,7 @@ $$v = \frac{dx_t}{d\phi} = \cos\phi\;\varepsilon - \sin\phi\;x_0.$$
 What does $v$ look like when there is hardly any noise? And when there is nothing else?
 """
 
-# %% tags=["thumbnail"]
+# %% tags=["thumbnail"] slides=["What does v look like at each end?"]
 turn = [schedule.level(t) for t in (0, 20, *range(50, 700, 50), 750, 850, 999)]
 two, two_noise = digits[2:3], digit_noise[2:3]
 show.scrubber(
@@ -172,7 +174,7 @@ print(f"sampled with {from_v.whose} conversion")
 drawn = {"DDPM": draw(ddpm()), "DDIM": draw(ddim())}
 show.digits(drawn, alt="The digits 0 to 9 from the v-model, by each of the two steps.")
 
-# %% [markdown]
+# %% [markdown] slides=["* One error, three losses"]
 r"""
 ## Three targets, six conversions
 
@@ -207,7 +209,7 @@ Our three models are *matched*: the same network, starting weights, batches and 
 the target differs. We give each the same noisy test digits, and convert every answer to all three forms.
 """
 
-# %%
+# %% slides=["Where does each target fail?"]
 x0, x0_labels, eps = images[:200], labels[:200], torch.randn(200, 1, 28, 28)
 times = [0, 10, 25, *range(50, 1000, 50), 999]
 
@@ -284,21 +286,24 @@ r"""
 These figures are **recorded**: 50 steps at $\eta = 1$, 500 digits, and the range over three sampling seeds.
 """
 
-# %%
+# %% slides=["Does it show in the samples? (recorded)"]
 show.scores(recorded("matched"), recorded("real"), only=["eps-linear", "x0-linear", "v-linear"])
 
-# %% [markdown]
+# %% [markdown] slides=["* From v to both estimates"]
 r"""
-Only a little. The $\varepsilon$-model's bad first estimates are clipped, and later steps overwrite them. It is
-misread somewhat more often than the others, and the $x_0$-model has the largest distance. The $v$-model has neither
-weakness. Be careful with that, though. Each model was
-trained once, and the ranges leave out the luck of training. To rank the *targets*, you would need to
-train again with another seed and see the same order.
+Only a little. The $\varepsilon$-model's bad first estimates are clipped, and later steps overwrite
+them. It is misread somewhat more often than the others, and the $x_0$-model has the largest
+distance. The $v$-model has neither weakness. Be careful with that, though. Each model was trained
+once, and the ranges leave out the luck of training. To rank the *targets*, you would need to train
+again with another seed and see the same order.
 
 ## What changed, and what stayed
 
-Only the **target** changed: the right answer in the loss, and the conversion in the denoiser. The
-schedule, the steps and both loops stayed.
+Only the **target** changed: the right answer in the loss, and the conversion in the denoiser,
+
+$$\hat x_0 = \cos\phi\;x_t - \sin\phi\;\hat v, \qquad \hat\varepsilon = \sin\phi\;x_t + \cos\phi\;\hat v.$$
+
+The library calls the three targets `EPS`, `X0` and `V`. The schedule, the steps and both loops stayed.
 
 **Why can't I compare the training losses of two models?** With different targets they are in
 different units, as the left panel showed. Convert to one form first, or compare samples.

@@ -5,7 +5,7 @@ r"""
 Here is a digit at evenly spaced times of the linear schedule.
 """
 
-# %%
+# %% slides=["Where does the linear schedule spend its time?"]
 # No diffusion_lib, as on Colab? Upload the course's folder and `pip install` that folder first.
 import torch
 from ipywidgets import FloatSlider
@@ -28,7 +28,7 @@ show.digits(
     alt="A 4 at ten evenly spaced times. The last six pictures all look like pure noise.",
 )
 
-# %% [markdown]
+# %% [markdown] slides=["Choose ᾱ, and let β follow", "* The cosine schedule"]
 r"""
 More than half of the pictures look like pure noise. Training draws $t$ evenly, and sampling strides
 evenly, so much of both is spent where little is left to see.
@@ -87,7 +87,7 @@ The SNR covers many powers of ten, so schedules are best compared by its natural
 **log-SNR**. It is 0 where signal and noise are equal.
 """
 
-# %% tags=["thumbnail"]
+# %% tags=["thumbnail"] slides=["Linear and cosine"]
 schedules = {"linear": linear(), "cosine": Schedule("cosine", cosine_betas(1000, 0.008))}
 ts = torch.arange(1000)
 
@@ -115,7 +115,7 @@ At $t = 500$ the linear schedule has all but erased the digits. Until what $t$ w
 just as visible?
 """
 
-# %%
+# %% slides=["How long does cosine keep the digits?"]
 times = [*range(0, 1000, 50), 999]
 
 
@@ -134,8 +134,8 @@ show.scrubber(
 r"""
 <details><summary>Answer</summary>
 
-Until about $t = 820$. Both schedules pass through the same pictures, at different times. A schedule
-does not change the road from image to noise, only how long we linger on each stretch.
+Until about $t = 820$. Both schedules pass through the same pictures, at different times. They take
+the same road from image to noise, and differ only in how long they linger on each stretch.
 
 </details>
 
@@ -143,7 +143,8 @@ does not change the road from image to noise, only how long we linger on each st
 
 Which stretch deserves the steps? That depends on the data. Below, we slide cosine's whole log-SNR
 curve up or down, and sample the spiral in just 8 steps. The exact denoiser works at any level, so
-nothing needs retraining. (A network is told $t$, so it is tied to the schedule that it learned.)
+nothing needs retraining. (A network is tied to the meaning of $t$ that it learned, though we may still
+choose which of its levels to visit.)
 
 The spiral is all fine detail. Will it want more steps at low noise (a positive shift), or at high noise?
 """
@@ -186,7 +187,7 @@ shift: with so many pixels to average, their shapes survive far more noise.
 
 </details>
 
-## Measured: when does a 4 become a 4?
+## Measured: when does a 7 become a 7?
 
 For digits we can find the stretch that matters by experiment. Start a run with *no* label, so that
 any digit may come. Pause it. From that one state, finish the run 32 times with different fresh noise.
@@ -217,12 +218,12 @@ futures = {name: futures_of(model) for name, model in models.items()}
 paused = {name: [m.schedule.levels(20)[pause] for pause in PAUSES] for name, m in models.items()}
 pause_times = [int(level.t) for level in paused["linear"]]
 
-# %%
+# %% slides=["Thirty-two futures of one run"]
 SHOWN = 6  # which of the twelve runs
 show.scrubber(
     *(show.strip(name, images[:, SHOWN], columns=8) for name, images in futures.items()),
     captions=(f"paused at t = {t}" for t in pause_times),
-    alt="Thirty-two futures of one run. Forked early they are all sorts of digits; forked late they are one.",
+    alt="Thirty-two futures of one run. Forked early they are all sorts of digits; forked late they are all 7s.",
 )
 
 # %% [markdown]
@@ -231,7 +232,7 @@ Now count. The *agreement* is the share of futures that the classifier reads as 
 """
 
 
-# %%
+# %% slides=["A digit is decided at a noise level"]
 def agreement(images):
     seen = read_digits(images.flatten(0, 2)).view(len(PAUSES), RUNS, FUTURES)
     return (seen == seen.mode(2, keepdim=True).values).float().mean((1, 2))
@@ -255,7 +256,7 @@ show.figure(
 r"""
 Sampling runs from right to left in the first plot. The digit is decided at about $t = 550$ with cosine,
 and $t = 250$ with linear. Against log-SNR the two curves are nearly one: most of the deciding happens
-between −4 and 0, whatever the schedule. **A 4 becomes a 4 at a noise level, not at a time.** The linear
+between −4 and 0, whatever the schedule. **A 7 becomes a 7 at a noise level, not at a time.** The linear
 run spends its first third below that stretch, where the futures are as varied as ever. Cosine gets there
 almost at once.
 
@@ -265,15 +266,15 @@ All six matched models, **recorded** at 50 steps with $\eta = 1$: 500 digits, an
 sampling seeds.
 """
 
-# %%
+# %% slides=["Is cosine better? (recorded)"]
 show.scores(recorded("matched"), recorded("real"))
 
 # %% [markdown]
 r"""
-A little, here. Cosine has the lower distance for every target. But only the $x_0$-models are far apart, and each
-row rests on one training run. With 50 steps, even
-the linear schedule puts more than ten in the stretch that matters. Where a schedule spends its steps counts for more
-when you have few, as with the spiral.
+A little, here. Cosine has the lower distance for every target. But only the $x_0$-models are far
+apart, and each row rests on one training run. With 50 steps, even the linear schedule puts more
+than ten in the stretch that matters. Where a schedule spends its steps counts for more when you
+have few, as with the spiral.
 
 ## Trouble at the far end
 
@@ -283,7 +284,7 @@ Here is what that has been hiding.
 """
 
 
-# %%
+# %% slides=["Trouble at the far end"]
 def draw(name, clip):
     model, draw_noise = dl.load(name), noise_source((10, 1, 28, 28), seed=0)
     denoiser, levels = model.denoiser(range(10), clip=clip), model.schedule.levels(20)

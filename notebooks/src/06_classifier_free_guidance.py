@@ -6,7 +6,7 @@ We tell the network which digit to draw, and it usually obeys. Here are the ten 
 that a classifier finds least like what we asked for.
 """
 
-# %%
+# %% slides=["The ten worst of 300"]
 # No diffusion_lib, as on Colab? Upload the course's folder and `pip install` that folder first.
 import torch
 from ipywidgets import Dropdown, FloatSlider
@@ -33,7 +33,7 @@ show.digits(
     alt="Ten malformed or ambiguous digits, each under the label that was asked for.",
 )
 
-# %% [markdown]
+# %% [markdown] slides=["The noise is the score", "Bayes' rule, for scores", "Classifier guidance", "We already have the classifier"]
 r"""
 We would like a dial that says "more clearly a 4, please". That is the last piece, **guidance**, and
 nearly every text-to-image model depends on it. You will derive it, write it in one line, and measure
@@ -101,8 +101,9 @@ def my_guide(unconditional, conditional, w):
 
 </details>
 
-That is **classifier-free guidance**. With $w > 1$ we go *past* the conditional estimate. Lesson 04's conversions are all linear, so the
-same line works on $\hat x_0$ or $\hat v$. Guidance makes one denoiser out of two:
+That is **classifier-free guidance**. With $w > 1$ we go *past* the conditional estimate. Lesson
+04's conversions are all linear, so the same line works on $\hat x_0$ or $\hat v$. Guidance makes
+one denoiser out of two:
 """
 
 
@@ -126,7 +127,8 @@ r"""
 
 We widen our five modes until they overlap, and call each one a class. We ask for the one on the
 right. Both denoisers are exact, and so is the classifier, so first we can test the derivation: is
-guidance with a classifier really the same thing?
+guidance with a classifier really the same thing? (A *softmax* takes `exp` of some numbers and scales
+them to add up to 1, which here turns joint log-densities into the classes' probabilities.)
 """
 
 # %%
@@ -153,7 +155,7 @@ At $w = 1$ the samples are the class itself. As $w$ grows, will they gather at t
 class, or somewhere else? What will a negative $w$ do?
 """
 
-# %%
+# %% slides=["Where do the samples go as w grows?"]
 weights = [-1, -0.5, 0, 0.25, 0.5, 1, 1.5, 2, 3, 5, 8]
 clouds = {w: final(run(guided(any_class, one_class, w), (600, 2), 100, eta=0)) for w in weights}
 show.scrubber(
@@ -191,7 +193,7 @@ pushes $\hat x_0$ out of range.
 """
 
 
-# %% tags=["thumbnail"]
+# %% tags=["thumbnail"] slides=["Guidance on digits"]
 def draw(labels, w):
     both = guided(model.denoiser(clip=False), model.denoiser(labels, clip=False), w)
     return show.record(run(clipped(both), (10, 1, 28, 28), 20, eta=1))[-1].x
@@ -234,7 +236,7 @@ average, pixel by pixel, with real digits as 1. The sweep is **recorded**: 20 st
 digits a point, three sampling seeds.
 """
 
-# %%
+# %% slides=["Accuracy against diversity (recorded)"]
 sweep, real = recorded("guidance"), recorded("real")
 
 
@@ -254,9 +256,10 @@ show.figure(
 # %% [markdown]
 r"""
 A little guidance is cheap: at $w = 1.25$ most of the misread digits are gone, and the distance has
-risen by less than a fifth. Beyond $w = 1.5$ there is no accuracy left to gain, and you only pay. Diversity falls until
-about $w = 3$, and the distance keeps climbing. At $w = 8$ the samples are as easy to read as real digits,
-and further from them than at any other setting. So never trust an accuracy without a distance beside it.
+risen by less than a fifth. Beyond $w = 1.5$ there is no accuracy left to gain, and you only pay.
+Diversity falls until about $w = 3$, and the distance keeps climbing. At $w = 8$ the samples are as
+easy to read as real digits, and further from them than at any other setting. So never trust an
+accuracy without a distance beside it.
 
 (Diversity stops falling because it counts pixels, and heavy strokes differ in more pixels than thin ones.)
 
@@ -267,12 +270,15 @@ Guidance also doubles the network's work. The library at least does both halves 
 # %%
 show.source(guided_network)
 
-# %% [markdown]
+# %% [markdown] slides=["* Classifier-free guidance"]
 r"""
 ## What changed, and what stayed
 
-**Guidance** wraps the denoiser. The schedule, the target, the step and both loops stayed; training
-only had some of its labels hidden.
+**Guidance** wraps the denoiser:
+
+$$\hat\varepsilon = \hat\varepsilon_u + w\,(\hat\varepsilon_c - \hat\varepsilon_u).$$
+
+The schedule, the target, the step and both loops stayed; training only had some of its labels hidden.
 
 **Is our $w$ the paper's $w$?** No: ours is theirs plus 1. They write
 $(1+w)\,\hat\varepsilon_c - w\,\hat\varepsilon_u$, so their 0 is the plain conditional model. The
@@ -306,9 +312,10 @@ samples: [Bradley & Nakkiran (2024)](https://arxiv.org/abs/2408.09000).
 ## All four pieces
 
 You have now written a schedule, a target, two steps and guidance. Go back to `generate` in
-[lesson 00](00_start_here.ipynb): you can read all of it. It has two refinements. Its step, `dpmpp2m`, is DDIM with a
-correction that allows longer strides ([lesson 09](09_fast_solvers.ipynb)). And `guide_between` guides only in the middle of the run, where the digit
-is decided: early guidance mostly costs variety, and late guidance mostly costs time
+[lesson 00](00_start_here.ipynb): you can read all of it. It has two refinements. Its step,
+`dpmpp2m`, is DDIM with a correction that allows longer strides
+([lesson 09](09_fast_solvers.ipynb)). And `guide_between` guides only in the middle of the run,
+where the digit is decided: early guidance mostly costs variety, and late guidance mostly costs time
 ([Kynkäänniemi et al. 2024](https://arxiv.org/abs/2404.07724)). These are that model's choices:
 """
 

@@ -6,7 +6,7 @@ So far the network has been a box that someone else trained. Here is the same bo
 beside the one that you have been using.
 """
 
-# %%
+# %% slides=["Before and after training"]
 # No diffusion_lib, as on Colab? Upload the course's folder and `pip install` that folder first.
 import copy
 
@@ -63,7 +63,7 @@ weights to act on that. So we show it the hands of many clocks, $\sin(\omega t)$
 Fast hands tell nearby times apart, and slow hands tell far ones apart.
 """
 
-# %%
+# %% slides=["Telling a network the time"]
 ts = torch.arange(0, 1000, 2)
 hands = sinusoidal(ts, 64)
 likeness = F.cosine_similarity(hands, hands[250:251])
@@ -84,14 +84,14 @@ r"""
 The 64 hands together are the **sinusoidal embedding** of $t$. On the right, the likeness of two embeddings (the
 cosine of the angle between them) falls quickly at first, and then slowly.
 
-A label has no order: 4 is no closer to 5 than to 9. So each label, and the null label, simply gets a vector of its
-own to learn. Time and label are added into one vector, the **condition**.
+A label has no order: 4 is no closer to 5 than to 9. So each label, and the null label, simply gets
+a vector of its own to learn. Time and label are added into one vector, the **condition**.
 """
 
 # %%
 show.source(Conditioning)
 
-# %% [markdown]
+# %% [markdown] slides=["FiLM"]
 r"""
 ### How does a vector steer an image?
 
@@ -168,12 +168,14 @@ print(f"with {film.whose} FiLM, the largest difference in any pixel is {film_gap
 r"""
 ### How does one end of a stroke know about the other?
 
-A 3 × 3 convolution sees only its neighbours, but whether a loop closes is a question about the whole digit.
-The **U-Net** shrinks the image, so that neighbours are further apart, thinks there, and grows it back. To shrink, a convolution with *stride* 2
-moves two pixels at a time. To grow, each place makes four times the channels that it needs, and deals them out to a 2 × 2 patch. Follow one image through:
+A 3 × 3 convolution sees only its neighbours, but whether a loop closes is a question about the
+whole digit. The **U-Net** shrinks the image, so that neighbours are further apart, thinks there,
+and grows it back. To shrink, a convolution with *stride* 2 moves two pixels at a time. To grow,
+each place makes four times the channels that it needs, and deals them out to a 2 × 2 patch. Follow
+one image through:
 """
 
-# %%
+# %% slides=["One image's way through the U-Net"]
 unet, shapes = trained.network, {}
 route = {
     "stem: a convolution with stride 2": unet.stem,
@@ -200,13 +202,14 @@ show.table(
 
 # %% [markdown]
 r"""
-Down and up again: that is the U. Shrinking loses fine detail, and the noise *is* fine detail. So the copy kept on
-the way down is added back on the way up, which is called a **skip**. Ours has a last skip at full size: each output
-pixel is an offset plus a slope times its own input pixel.
+Down and up again: that is the U. Shrinking loses fine detail, and the noise *is* fine detail. So
+the copy kept on the way down is added back on the way up, which is called a **skip**. Ours has a
+last skip at full size: each output pixel is an offset plus a slope times its own input pixel.
 
-At 7 × 7 there are only 49 places, few enough for each to consult all the others. That is **attention**. Each place
-makes a *query* ("what am I looking for?"), a *key* ("what do I have?") and a *value*. It then takes an average of all
-the values, weighted by how well their keys match its query. In the code, read the `weights` line and `weights @ v`: `softmax` turns the matches into
+At 7 × 7 there are only 49 places, few enough for each to consult all the others. That is
+**attention**. Each place makes a *query* ("what am I looking for?"), a *key* ("what do I have?")
+and a *value*. It then takes an average of all the values, weighted by how well their keys match its
+query. In the code, read the `weights` line and `weights @ v`: `softmax` turns the matches into
 shares that add up to 1. The rest is reshaping, so that several *heads* can do this side by side.
 """
 
@@ -217,8 +220,9 @@ show.source(Attention.forward)
 r"""
 ### Predict, then drag
 
-A trained network relies on $t$. Below, the digits are always noised to $t = 500$, and we lie about it. What will the
-estimate look like if we claim that there is hardly any noise? And if we claim that there is nothing else?
+A trained network relies on $t$. Below, the digits are always noised to $t = 500$, and we lie about
+it. What will the estimate look like if we claim that there is hardly any noise? And if we claim
+that there is nothing else?
 """
 
 # %%
@@ -238,19 +242,19 @@ show.explore(lie, told=IntSlider(500, min=0, max=999, description="told t"))
 r"""
 <details><summary>Answer</summary>
 
-Told a small $t$, it trusts its input and hands the noise back. Told a large one, it distrusts its input and falls
-back on the average digit. Time is the dial between the two.
+Told a small $t$, it trusts its input and hands the noise back. Told a large one, it distrusts its
+input and falls back on the average digit. Time is the dial between the two.
 
 </details>
 
 ### Measured: what is each part for?
 
-Lying to a network shows what it *relies* on. To see what it *needs*, we must knock the part out and train again. We
-did that twice, with the budget, seed and batches of `v-cosine`. The results are **recorded**: 50 steps at $\eta = 1$,
-500 digits, three sampling seeds.
+Lying to a network shows what it *relies* on. To see what it *needs*, we must knock the part out and
+train again. We did that twice, with the budget, seed and batches of `v-cosine`. The results are
+**recorded**: 50 steps at $\eta = 1$, 500 digits, three sampling seeds.
 """
 
-# %% tags=["thumbnail"]
+# %% tags=["thumbnail"] slides=["Knock a part out, and train again (recorded)"]
 knocked = experiment("knock-outs")
 show.digits(
     {name: figures["samples"] for name, figures in knocked.items()},
@@ -276,17 +280,22 @@ show.table(
     },
 )
 
-# %% [markdown]
+# %% [markdown] slides=["An average of the weights"]
 r"""
-Less is lost than you might expect: both knock-outs draw good digits, with a loss a few per cent higher over most of the range.
+Less is lost than you might expect: both knock-outs draw good digits, with a loss a few per cent
+higher over most of the range.
 
-**Without the time**, the network can read the noise level off the image, since 784 pixels are a large sample of the noise. That is hardest when there is
-almost none, and there its loss is clearly worse.
+**Without the time**, the network can read the noise level off the image, since 784 pixels are a
+large sample of the noise. That is hardest when there is almost none, and there its loss is clearly
+worse.
 
-**Without the skips**, everything must pass through the lowest level. But ours holds 64 × 7 × 7 numbers, four for each pixel, so nothing *has* to be lost. At the
-lowest noise this network even does better than the whole one. Skips matter more in a deep U-Net, whose lowest level is far smaller than the image.
+**Without the skips**, everything must pass through the bottom of the U. But ours holds 64 × 7 × 7
+numbers, four for each pixel, so nothing *has* to be lost. At the lowest noise this network even
+does better than the whole one. Skips matter more in a deep U-Net, whose bottom is far smaller than
+the image.
 
-Both have a somewhat larger distance, by about as much as the seeds differ, and each was trained once. So on digits these parts are helpful, and not essential.
+Both have a somewhat larger distance, by about as much as the seeds differ, and each was trained
+once. So on digits these parts are helpful, and not essential.
 
 ---
 **Break.** If you come back later, choose Run All first.
@@ -297,8 +306,9 @@ Both have a somewhat larger distance, by about as much as the seeds differ, and 
 
 ### An average of the weights
 
-Every batch has other images, times and noise, so the weights jitter around where they should be. The usual cure is to
-keep a second copy of the network that follows the first one slowly, and to sample from that copy. After each step,
+Every batch has other images, times and noise, so the weights jitter around where they should be.
+The usual cure is to keep a second copy of the network that follows the first one slowly, and to
+sample from that copy. After each step,
 
 $$\text{average} \leftarrow d\cdot\text{average} + (1-d)\cdot\text{weight}.$$
 
@@ -335,9 +345,9 @@ def my_ema_update(average, weight, decay):
 
 ### The run
 
-Everything else you have met: lesson 02's loop and loss, with the $v$ target, the cosine schedule and label dropout.
-The one newcomer is the optimizer. **Muon** evens out the update of each weight matrix, so that no direction is
-neglected; in runs this short it gets much further than Adam.
+Everything else you have met: lesson 02's loop and loss, with the $v$ target, the cosine schedule
+and label dropout. The one newcomer is the optimizer. **Muon** evens out the update of each weight
+matrix, so that no direction is neglected; in runs this short it gets much further than Adam.
 
 This cell sets up a new run. To train for longer, raise `STEPS`, and run both cells.
 """
@@ -354,8 +364,8 @@ losses, previews = [], {}
 
 # %% [markdown]
 r"""
-The next cell trains, for about a minute. Stop it whenever you like with the ■ button. Run it again, and it goes on
-from where it was.
+The next cell trains, for about a minute. Stop it whenever you like with the ■ button. Run it again,
+and it goes on from where it was.
 """
 
 # %%
@@ -379,7 +389,7 @@ except KeyboardInterrupt:
     print("Stopped. Run this cell again to go on.")
 print(f"{len(losses)} of {STEPS} steps, with {film.whose} FiLM and {ema_update.whose} EMA")
 
-# %%
+# %% slides=["Watch the samples, not the loss"]
 show.scrubber(
     show.strip("samples, always from the same noise", previews.values()),
     captions=(
@@ -390,8 +400,8 @@ show.scrubber(
 
 # %% [markdown]
 r"""
-Most of the loss is gone before the samples look like anything. The rest of the run moves the loss a little, and the
-samples a lot. So watch samples.
+Most of the loss is gone before the samples look like anything. The rest of the run moves the loss a
+little, and the samples a lot. So watch samples.
 
 ### Save it, and load it
 
@@ -412,8 +422,8 @@ You can now pick that file in the [playground](playground.ipynb).
 
 ### One healthy run, and three broken ones
 
-Diffusion code rarely crashes when it is wrong. Here are four very short runs of a smaller network. Three of them
-have one of these faults:
+Diffusion code rarely crashes when it is wrong. Here are four very short runs of a smaller network.
+Three of them have one of these faults:
 
 - the learning rate is a hundred times too high;
 - the pixels run from 0 to 1, not from −1 to 1;
@@ -435,13 +445,13 @@ def short_run(data=images, target=V, rate=5e-3, steps=250):
 faults = [{"target": X0}, {}, {"data": (images + 1) / 2}, {"rate": 0.5}]
 runs = {name: short_run(**fault) for name, fault in zip("ABCD", faults, strict=True)}
 
-# %%
+# %% slides=["Which run is healthy?"]
 show.digits(
     {name: samples for name, (_, samples) in runs.items()},
     alt="Samples of four runs, of which only B gives white strokes on black.",
 )
 
-# %%
+# %% slides=["The loss does not tell you"]
 curves = {name: curve.clamp(max=10) for name, (curve, _) in runs.items()}
 show.figure(
     show.curves(range(10, 251, 10), curves, "step", "loss, cut off at 10", log="y"),
@@ -452,10 +462,12 @@ show.figure(
 r"""
 <details><summary>Answer</summary>
 
-B is healthy, only unfinished. A was trained on the wrong target, C on pixels from 0 to 1 (its paper is grey), and D too fast.
+B is healthy, only unfinished. A was trained on the wrong target, C on pixels from 0 to 1 (its paper
+is grey), and D too fast.
 
-Only D's fault shows in the loss. A and C learn what they were asked to perfectly well, and their losses are even *lower* than B's.
-The loss checks training against itself; only samples check training against sampling.
+Only D's fault shows in the loss. A and C learn what they were asked to perfectly well, and their
+losses are even *lower* than B's. The loss checks training against itself; only samples check
+training against sampling.
 
 </details>
 
@@ -463,18 +475,22 @@ The loss checks training against itself; only samples check training against sam
 
 No piece changed. You opened the **network**, and added an average of its weights around the same loop.
 
-**Must it be a U-Net?** No. Any network with these three inputs and an output shaped like $x_t$ will do. Lesson 02 used
-four linear layers, and many large models use only attention blocks.
+**Must it be a U-Net?** No. Any network with these three inputs and an output shaped like $x_t$ will
+do. Lesson 02 used four linear layers, and many large models use only attention blocks.
 
 **Is the EMA trained?** No gradient ever reaches it, and it never feeds back into training.
 
-**How do I get a really good model?** Train longer. In a terminal, `python3 run.py train --recipe quick --out
-my-course/mine.safetensors` takes two to four minutes, and `--recipe cpu` is how `mnist` was made.
+**How do I get a really good model?** Train for longer. Lesson 02's `quick` recipe takes minutes.
+`diffusion-course train --recipe cpu --out my-course/better.safetensors` takes about an hour, and is how
+`mnist` was made. Both add one trick: they draw $t$ mostly from the middle of the schedule, where
+lesson 05 found that the digit is decided.
 
 **Papers.** The U-Net: [Ronneberger, Fischer & Brox (2015)](https://arxiv.org/abs/1505.04597). FiLM:
-[Perez et al. (2018)](https://arxiv.org/abs/1709.07871). GroupNorm: [Wu & He (2018)](https://arxiv.org/abs/1803.08494).
-Attention and the sinusoids: [Vaswani et al. (2017)](https://arxiv.org/abs/1706.03762). Denoising without being told $t$:
+[Perez et al. (2018)](https://arxiv.org/abs/1709.07871). GroupNorm:
+[Wu & He (2018)](https://arxiv.org/abs/1803.08494). Attention and the sinusoids:
+[Vaswani et al. (2017)](https://arxiv.org/abs/1706.03762). Denoising without being told $t$:
 [Sun et al. (2025)](https://arxiv.org/abs/2502.13129).
 
-**Next:** [08 · Scores and SDEs](08_score_and_sdes.ipynb). Many papers never mention $\varepsilon$ at all. What are they talking about?
+**Next:** [08 · Scores and SDEs](08_score_and_sdes.ipynb). Many papers never mention $\varepsilon$
+at all. What are they talking about?
 """

@@ -1,15 +1,16 @@
-# %% [markdown]
+# %% [markdown] slides=["The score"]
 r"""
 # 08 · Scores and SDEs: the same model, in continuous time
 
-Lesson 02 showed that predicting the noise is knowing the **score**, the direction in which the noisy data gets more likely:
+Lesson 02 showed that predicting the noise is knowing the **score**, the direction in which the
+noisy data gets more likely:
 
 $$s(x) = \nabla \log p_t(x) = -\frac{\hat\varepsilon}{\sqrt{1-\bar\alpha}}.$$
 
 Here it is for our five modes, with every arrow drawn at one length. Drag towards more noise.
 """
 
-# %% tags=["thumbnail"]
+# %% tags=["thumbnail"] slides=["Where does the score point?"]
 # No diffusion_lib, as on Colab? Upload the course's folder and `pip install` that folder first.
 import torch
 from ipywidgets import FloatSlider
@@ -42,24 +43,25 @@ show.scrubber(
     alt="At low noise the arrows point to the nearest of five clusters. At high noise they all point to the centre.",
 )
 
-# %% [markdown]
+# %% [markdown] slides=["* A Langevin step"]
 r"""
 At low noise each arrow points to the nearest mode. At high noise they all point to the centre.
 
-Half of the literature is written about this field, in the language of differential equations. In this lesson you
-write two more **steps** that use it, and find that you knew them already. Afterwards you can read those papers.
-**About 60 minutes.**
+Half of the literature is written about this field, in the language of differential equations. In
+this lesson you write two more **steps** that use it, and find that you knew them already.
+Afterwards you can read those papers. **About 60 minutes.**
 
 ## Climb, and stumble
 
-Why not simply follow the arrows? Every point would end on a peak, and we want samples, not peaks. So we stumble as we climb:
+Why not simply follow the arrows? Every point would end on a peak, and we want samples, not peaks.
+So we stumble as we climb:
 
 $$x' = x + h\,s(x) + \sqrt{2h}\;z.$$
 
-This is **Langevin dynamics**, with a small step size $h$. To see why the 2 is right, try it on $\mathcal N(0, \sigma^2)$,
-whose score is $-x/\sigma^2$. The climb multiplies $x$ by $1 - h/\sigma^2$, which takes about $2h$ off a variance of
-$\sigma^2$. The noise puts exactly $2h$ back. The same balance holds for any $p$: run long enough, with small enough
-steps, and $x$ is a sample.
+This is **Langevin dynamics**, with a small step size $h$. To see why the 2 is right, try it on
+$\mathcal N(0, V)$, whose score is $-x/V$. The climb multiplies $x$ by $1 - h/V$, which takes about
+$2h$ off a variance of $V$. The noise puts exactly $2h$ back. The same balance holds for any $p$:
+run long enough, with small enough steps, and $x$ is a sample.
 
 ### Exercise: a Langevin step
 """
@@ -94,12 +96,13 @@ narrowest bump, so we make $h$ a fifth of a noisy mode's variance.
 
 ### Predict, then drag
 
-We take 600 steps with the exact score of the (almost) clean data. The top mode holds 35% of the data. What share of the
-points will it get? Beside that run is an **annealed** one, whose 600 steps go from high noise down to low.
+We take 600 steps with the exact score of the (almost) clean data. The top mode holds 35% of the
+data. What share of the points will it get? Beside that run is an **annealed** one, whose 600 steps
+go from high noise down to low.
 """
 
 
-# %%
+# %% slides=["What share will the top mode get?"]
 def score_of(state):
     return -state.estimate.eps / state.level.noise
 
@@ -131,53 +134,57 @@ show.scrubber(
 r"""
 <details><summary>Answer</summary>
 
-About 20%. Each point falls into the nearest mode at once, and never crosses the empty space to another. Near a mode,
-the score does not even know its weight: a weight multiplies $p$, so it only adds a constant to $\log p$, and the
-gradient of a constant is zero.
+About 20%. Each point falls into the nearest mode at once, and never crosses the empty space to
+another. Near a mode, the score does not even know its weight: a weight multiplies $p$, so it only
+adds a constant to $\log p$, and the gradient of a constant is zero.
 
 </details>
 
 ### Measured: plain Langevin gets the weights wrong
 """
 
-# %%
+# %% slides=["Plain Langevin gets the weights wrong"]
 shares = {"data": mixture.weights} | {n: mixture.shares(walk[-1].x) for n, walk in walks.items()}
 show.figure(
     show.bars(range(1, 6), shares, "mode, clockwise from the top", "share of the points"),
     alt="The plain run puts about a fifth in every mode. The annealed run follows the data's unequal shares.",
 )
 
-# %% [markdown]
+# %% [markdown] slides=["The forward SDE", "* The probability-flow ODE", "* The reverse SDE"]
 r"""
-"Long enough" would be astronomically long. Noise fills the gaps, so that points can cross and the weights can be
-felt. That is a second reason for many noise levels, found independently of DDPM.
+"Long enough" would be astronomically long. Noise fills the gaps, so that points can cross and the
+weights can be felt. That is a second reason for many noise levels, found independently of DDPM.
 
 ## Infinitely many levels
 
-Let the forward steps become tiny. Write one step's variance as $\beta(t)\,dt$, so that $\beta(t)$ is now a *rate*, and use
-$\sqrt{1-a} \approx 1 - a/2$ for small $a$. Lesson 01's step becomes
+Let the forward steps become tiny. Write one step's variance as $\beta(t)\,dt$, so that $\beta(t)$
+is now a *rate*, and use $\sqrt{1-a} \approx 1 - a/2$ for small $a$. Lesson 01's step becomes
 
 $$dx = -\tfrac12\,\beta(t)\,x\;dt + \sqrt{\beta(t)}\;dW.$$
 
-This is a **stochastic differential equation**, or SDE. It needs no new mathematics to read: in a short time $dt$, move by
-the first term, the *drift*, and add noise. The symbol $dW$ stands for $\sqrt{|dt|}\,z$.
+This is a **stochastic differential equation**, or SDE. It needs no new mathematics to read: in a
+short time $dt$, move by the first term, the *drift*, and add noise. The symbol $dW$ stands for
+$\sqrt{|dt|}\,z$.
 
-Now for the way back. The noise in that equation spreads the density out. We can get the same spreading with no
-noise. For tiny $h$, Langevin dynamics says that a climb of $h\,s$ undoes noise of variance $2h$. So the opposite move, a *descent* of $h\,s$,
-spreads the density just as that noise does. Replace the noise by that descent, with $2h = \beta(t)\,dt$:
+Now for the way back. The noise in that equation spreads the density out. We can get the same
+spreading with no noise. For tiny $h$, Langevin dynamics says that a climb of $h\,s$ undoes noise of
+variance $2h$. So the opposite move, a *descent* of $h\,s$, spreads the density just as that noise
+does. Replace the noise by that descent, with $2h = \beta(t)\,dt$:
 
 $$dx = -\tfrac12\,\beta(t)\,\big(x + s(x)\big)\,dt.$$
 
-This is the **probability-flow ODE**, an *ordinary* differential equation. Nothing in it is random, so we can run it
-backwards, with $dt$ negative. And at any moment we may add a Langevin step, since that leaves the density as it is.
-Add one of size $h = \tfrac12\beta(t)\,|dt|$, and we have the **reverse SDE**:
+This is the **probability-flow ODE**, an *ordinary* differential equation. Nothing in it is random,
+so we can run it backwards, with $dt$ negative. And at any moment we may add a Langevin step, since
+that leaves the density as it is. Add one of size $h = \tfrac12\beta(t)\,|dt|$, and we have the
+**reverse SDE**:
 
 $$dx = -\beta(t)\,\big(\tfrac12 x + s(x)\big)\,dt + \sqrt{\beta(t)}\;dW.$$
 
 ### Exercise: an Euler–Maruyama step
 
-The simplest way to solve an SDE is to take it literally, with a small step in place of $dt$. That is the
-*Euler–Maruyama* method. Write one step of the reverse SDE, going back in time. You are given $b = \beta(t)\,|dt|$, a positive number.
+The simplest way to solve an SDE is to take it literally, with a small step in place of $dt$. That
+is the *Euler–Maruyama* method. Write one step of the reverse SDE, going back in time. You are given
+$b = \beta(t)\,|dt|$, a positive number.
 """
 
 
@@ -205,12 +212,13 @@ def my_reverse_sde_step(x, score, b, z):
 
 </details>
 
-Each forward step multiplies $\bar\alpha$ by $1-\beta_t \approx e^{-\beta_t}$, so over many steps the $\beta$s add up in the exponent. From $\bar\alpha$ to
-a cleaner $\bar\alpha'$, then, $b = \log(\bar\alpha'/\bar\alpha)$.
+Each forward step multiplies $\bar\alpha$ by $1-\beta_t \approx e^{-\beta_t}$, so over many steps
+the $\beta$s add up in the exponent. From $\bar\alpha$ to a cleaner $\bar\alpha'$, then,
+$b = \log(\bar\alpha'/\bar\alpha)$.
 """
 
 
-# %%
+# %% slides=["Other paths"]
 def b_between(level, to):
     return (to.alpha_bar / level.alpha_bar).log()
 
@@ -239,7 +247,7 @@ Stop both runs at several times, and compare their points with data that was noi
 """
 
 
-# %%
+# %% slides=["The same marginals"]
 def marginal(t):
     at = (999 - t) // 2
     forwards = add_noise(data, torch.randn_like(data), schedule.level(t))
@@ -263,15 +271,16 @@ show.table(
 
 # %% [markdown]
 r"""
-No snapshot can tell the two apart. But an ODE point ends where its start sends it, and an SDE point forgets its start.
+No snapshot can tell the two apart. But an ODE point ends where its start sends it, and an SDE point
+forgets its start.
 
 ### You have met them before
 
-That sounds like DDIM and DDPM, and it is. Run each pair from the same starts with the same noise, and see how far
-apart a typical point lands.
+That sounds like DDIM and DDPM, and it is. Run each pair from the same starts with the same noise,
+and see how far apart a typical point lands.
 """
 
-# %%
+# %% slides=["DDPM solves the SDE, and DDIM the ODE"]
 step_counts = [25, 50, 100, 200, 400]
 
 
@@ -289,13 +298,15 @@ show.figure(
 
 # %% [markdown]
 r"""
-The gaps shrink as the steps do. **DDPM is a way to solve the reverse SDE, and DDIM a way to solve the ODE.** (Here DDPM adds
-noise of variance $\beta$, as the SDE does, and not $\tilde\beta$. The two agree when steps are small.)
+The gaps shrink as the steps do. **DDPM is a way to solve the reverse SDE, and DDIM a way to solve
+the ODE.** (Here DDPM adds noise of variance $\beta$, as the SDE does, and not $\tilde\beta$. The
+two agree when steps are small.)
 
 ## On digits
 
-So lesson 02's network was a score model all along. And since *any* amount of Langevin may be added to the ODE, there is a
-dial: 0 is the ODE, 1 is about the SDE, and we can go on, as long as each Langevin step stays small beside the noise. Will more of it spoil the digits?
+So lesson 02's network was a score model all along. And since *any* amount of Langevin may be added
+to the ODE, there is a dial: 0 is the ODE, 1 is about the SDE, and we can go on, as long as each
+Langevin step stays small beside the noise. Will more of it spoil the digits?
 """
 
 # %%
@@ -306,12 +317,9 @@ def stirred(amount):
     def step(now, to, previous, draw_noise):
         if to.noise == 0:
             return now.estimate.x0
-        h = (amount * b_between(now.level, to) / 2).clamp(
-            max=to.noise**2 / 2
-        )  # small beside the noise
-        return langevin_step(
-            ddim()(now, to, previous, draw_noise), -now.estimate.eps / to.noise, h, draw_noise()
-        )
+        x, score = ddim()(now, to, previous, draw_noise), -now.estimate.eps / to.noise
+        h = torch.minimum(amount * b_between(now.level, to), to.noise**2) / 2  # keep it small
+        return langevin_step(x, score, h, draw_noise())
 
     states = run(step, schedule.levels(60), digit_starts, model.denoiser(range(10)))
     return show.record(states)[-1].x
@@ -331,21 +339,24 @@ show.explore(stir, amount=FloatSlider(1, min=0, max=4, step=0.25))
 r"""
 <details><summary>Answer</summary>
 
-No. The handwriting changes, and the digits stay digits: with a perfect score and small steps, every setting has the same marginals. Lesson 03's $\eta$ covers
-this dial from 0 to 1. With our imperfect network the ODE is the one that leaves blots, because nothing pulls a stray point back towards the right density. Langevin steps do.
+No. The handwriting changes, and the digits stay digits: with a perfect score and small steps, every
+setting has the same marginals. Lesson 03's $\eta$ covers this dial from 0 to 1. With our imperfect
+network the ODE is the one that leaves blots, because nothing pulls a stray point back towards the
+right density. Langevin steps do.
 
 </details>
 
 ## A phrasebook
 
-Song et al. write any forward process as $dx = f(x, t)\,dt + g(t)\,dW$, with $t$ from 0 to 1.
+Yang Song et al. (2021), not to be confused with Jiaming Song's DDIM paper of that year, write any
+forward process as $dx = f(x, t)\,dt + g(t)\,dW$, with $t$ from 0 to 1.
 
 | they write | it is |
 |---|---|
 | $s_\theta(x, t)$ | $-\hat\varepsilon/\sqrt{1-\bar\alpha}$ |
 | denoising score matching | the $\varepsilon$ loss, with some weight on each $t$ |
 | variance-preserving (VP) SDE | ours: $f = -\tfrac12\beta(t)\,x$ and $g = \sqrt{\beta(t)}$ |
-| variance-exploding (VE) SDE | $x_0 + \sigma\varepsilon$ with no shrinking: our $x_t/\sqrt{\bar\alpha}$ |
+| variance-exploding (VE) SDE | $x_0$ plus ever more noise, with no shrinking: our $x_t/\sqrt{\bar\alpha}$ |
 | reverse SDE, $dx = (f - g^2 s)\,dt + g\,d\bar W$ | your second exercise; the bar marks that time runs backwards |
 | probability flow, $dx = (f - \tfrac12 g^2 s)\,dt$ | `ode` above |
 | predictor and corrector | a step to the next level, and Langevin steps at that level |
@@ -356,8 +367,8 @@ Only the **step** changed, and in the limit not even that.
 
 **Is a score model another kind of model?** No. Divide $\hat\varepsilon$ by $-\sqrt{1-\bar\alpha}$.
 
-**Why not use Euler–Maruyama, then?** It is accurate only for small $b$. DDPM and DDIM treat the shrinking and the noise
-exactly, and approximate only $\hat x_0$, so they can take long strides.
+**Why not use Euler–Maruyama, then?** It is accurate only for small $b$. DDPM and DDIM treat the
+shrinking and the noise exactly, and approximate only $\hat x_0$, so they can take long strides.
 
 **Does the reverse SDE retrace the forward path?** No. It gives the same *distribution* of paths, run backwards.
 
@@ -365,5 +376,6 @@ exactly, and approximate only $\hat x_0$, so they can take long strides.
 [Song et al. (2021)](https://arxiv.org/abs/2011.13456), equations 5, 6 and 13. The SDE as an ODE plus Langevin:
 [Karras et al. (2022)](https://arxiv.org/abs/2206.00364), section 4.
 
-**Next:** [09 · Fast solvers](09_fast_solvers.ipynb). If sampling is solving an ODE, there are better ways than the simplest.
+**Next:** [09 · Fast solvers](09_fast_solvers.ipynb). If sampling is solving an ODE, there are
+better ways than the simplest.
 """

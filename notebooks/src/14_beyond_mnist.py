@@ -2,17 +2,17 @@
 r"""
 # 14 · Beyond MNIST: your pictures, and a published network
 
-Nothing in the two loops knows about digits. In this lesson you swap the **data** for a folder of your own, and then the **network** for a published one
-that draws photographs. **About 50 minutes.**
+Nothing in the two loops knows about digits. In this lesson you swap the **data** for a folder of
+your own, and then the **network** for a published one that draws photographs. **About 50 minutes.**
 
 ## Your own folder
 
-Put pictures in a folder, with a subfolder for each class, or none if you want no labels. Only the first level of subfolders counts: for `pets/train/cat`, give
-`pets/train`. Then name it below. Until you do, we use a made-up
-folder of coloured shapes.
+Put pictures in a folder, with a subfolder for each class, or none if you want no labels. Only the
+first level of subfolders counts: for `pets/train/cat`, give `pets/train`. Then name it below. Until
+you do, we use a made-up folder of coloured shapes.
 """
 
-# %%
+# %% slides=["Look at the data first"]
 # No diffusion_lib, as on Colab? Upload the course's folder and `pip install` that folder first.
 import sys
 import tempfile
@@ -53,11 +53,13 @@ show.digits(
 
 # %% [markdown]
 r"""
-Always look at this first. Each picture has been turned upright, cropped to its central square and shrunk. If *you* cannot tell the classes apart at this
-size, the network will not either.
+Always look at this first. Each picture has been turned upright, cropped to its central square and
+shrunk. If *you* cannot tell the classes apart at this size, the network will not either.
 
-Colour changes one thing: $x_0$ has three channels, so the noise and the network's answer have three too. `dl.train` is lesson 07's run, packed up. It
-saves as it goes, so if you interrupt it, the same cell goes on from there. The finished model stays in this folder, where the [playground](playground.ipynb) finds it.
+Colour changes one thing: $x_0$ has three channels, so the noise and the network's answer have three
+too. `dl.train` is lesson 07's run, packed up. It saves as it goes, so if you interrupt it, the same
+cell goes on from there. The finished model stays in this folder, where the
+[playground](playground.ipynb) finds it.
 """
 
 # %%
@@ -71,7 +73,7 @@ else:
 mine = dl.load(out)
 
 
-# %% tags=["thumbnail"]
+# %% tags=["thumbnail"] slides=["Samples, and their nearest pictures"]
 def beside_nearest(model, data, label=None, guidance=None):
     samples = dl.sample(model, label, n=10, guidance=guidance, seed=0)
     found = nearest(samples, data.pixels)
@@ -96,10 +98,11 @@ show.explore(
 r"""
 ### Predict, then run
 
-Most people's first folder is small. Suppose that it holds just twelve of those shapes. Will the samples look better, or worse?
+Most people's first folder is small. Suppose that it holds just twelve of those shapes. Will the
+samples look better, or worse?
 """
 
-# %%
+# %% slides=["Twelve pictures: better, or worse?"]
 dozen = write_shapes(Path(scratch.name, "dozen"), 12)
 with redirect_stderr(sys.stdout):
     small = dl.train(
@@ -115,17 +118,19 @@ beside_nearest(small, read_folder(dozen, 16), list(small.classes * 4)[:10])
 r"""
 <details><summary>Answer</summary>
 
-Better, and that is the trap: they are the training pictures. As in lesson 13, a small set is memorised. `dl.train` therefore ends by comparing samples with the
-folder, and says when they are copies.
+Better, and that is the trap: they are the training pictures. As in lesson 13, a small set is
+memorised. `dl.train` therefore ends by comparing samples with the folder, and says when they are
+copies.
 
 </details>
 
-From a terminal, the same is `python3 run.py train --data FOLDER --out my-course/pets.safetensors`.
+From a terminal, the same is `diffusion-course train --data FOLDER --out my-course/pets.safetensors`.
 
 ## A published network
 
-`google/ddpm-cifar10-32` is a model from the DDPM paper: 36 million weights, trained on 50,000 small photographs. It comes in the format of **diffusers**, the
-most used diffusion library. To drive a stranger's network, find out four things. Its configuration files give the first two.
+`google/ddpm-cifar10-32` is a model from the DDPM paper: 36 million weights, trained on 50,000 small
+photographs. It comes in the format of **diffusers**, the most used diffusion library. To drive a
+stranger's network, find out four things. Its configuration files give the first two.
 
 | question | this model |
 |---|---|
@@ -152,7 +157,8 @@ foreign_estimate = check("foreign_estimate", my_foreign_estimate)
 r"""
 <details><summary>Hint</summary>
 
-Pass `level.t` as the time. The call returns an object, and the tensor is its `.sample`. Then solve the jump for $x_0$, as at the top of lesson 02.
+Pass `level.t` as the time. The call returns an object, and the tensor is its `.sample`. Then solve
+the jump for $x_0$, as at the top of lesson 02.
 
 </details>
 <details><summary>Solution</summary>
@@ -165,8 +171,9 @@ def my_foreign_estimate(unet, x, level):
 
 </details>
 
-The next cell is the only one in the course that goes online, once, to fetch 143 MB. It also needs the `diffusers` package. If either is missing, it says so, and the
-rest of the lesson runs without it.
+The next cell is the only one in the course that goes online, once, to fetch 143 MB. It also needs
+the `diffusers` package. If either is missing, it says so, and the rest of the lesson runs without
+it.
 """
 
 # %%
@@ -189,7 +196,7 @@ def run(step, start, steps):
 
 starts, WITHOUT = torch.randn(6, 3, 32, 32), "This cell needs the published model: see above."
 
-# %%
+# %% slides=["A published network, with our sampler"]
 print(f"sampled with {foreign_estimate.whose} wrapper" if unet else WITHOUT)
 unet and show.replay(
     list(run(dpmpp2m(eta=1), starts, 20)),
@@ -203,12 +210,13 @@ That is lesson 09's solver, driving a network that was trained two years before 
 
 ### Measured: our DDIM gives diffusers' image
 
-Here is the sampling loop as a diffusers user writes it. Two of the settings are not its defaults: `"trailing"` starts at $t = 999$ as we do, and
-`use_clipped_model_output` recomputes $\hat\varepsilon$ after clipping.
+Here is the sampling loop as a diffusers user writes it. Two of the settings are not its defaults:
+`"trailing"` starts at $t = 999$ as we do, and `use_clipped_model_output` recomputes
+$\hat\varepsilon$ after clipping.
 """
 
 
-# %%
+# %% slides=["Our DDIM gives diffusers' image"]
 @torch.no_grad()
 def with_diffusers(x, steps):
     from diffusers import DDIMScheduler
@@ -243,31 +251,43 @@ The same, up to rounding. You can read diffusers now; it cuts the same pieces al
 | guidance $w$ | a pipeline's `guidance_scale` |
 | the sampling loop | a *pipeline* |
 
+Mind the word *sample*. There, the target `"sample"` is $x_0$, the argument `sample` is $x_t$, and a
+network's `.sample` is whatever it predicts.
+
 ## From here to text-to-image
 
 Large models add three things, and none of them changes the loops.
 
-**A smaller space.** A separately trained *autoencoder* squeezes a 512 × 512 colour image into, say, 64 × 64 × 4 numbers, and can expand it again. Diffusion runs on those
-*latents*, which are 48 times fewer, and the result is decoded once at the end. Latents have no fixed range, so they are not clipped.
+**A smaller space.** A separately trained *autoencoder* squeezes a 512 × 512 colour image into, say,
+64 × 64 × 4 numbers, and can expand it again. Diffusion runs on those *latents*, which are 48 times
+fewer, and the result is decoded once at the end. Latents have no fixed range, so they are not
+clipped.
 
-**Text for a label.** A language model turns the prompt into a row of vectors. The network reads them by lesson 07's attention, with queries from the image, and keys and
-values from the text. The null label is the empty prompt. A *negative prompt* takes its place in the guidance formula, so that you push away from it.
+**Text for a label.** A language model turns the prompt into a row of vectors. The network reads
+them by lesson 07's attention, with queries from the image, and keys and values from the text. The
+null label is the empty prompt. A *negative prompt* takes its place in the guidance formula, so that
+you push away from it.
 
-**Size.** Billions of weights and of captioned pictures, often with a stack of attention blocks in place of the U-Net, and lesson 10's straight path.
+**Size.** Billions of weights and of captioned pictures, often with a stack of attention blocks in
+place of the U-Net, and lesson 10's straight path.
 
 ## What changed, and what stayed
 
 The **data** changed, and then the **network**. The pieces and both loops stayed.
 
-**How many pictures do I need?** For new pictures rather than copies, thousands. With a few dozen, people adapt a large trained model instead.
+**How many pictures do I need?** For new pictures rather than copies, thousands. With a few dozen,
+people adapt a large trained model instead.
 
-**Why are my photographs mush?** Our network has a hundredth of the published one's weights, and minutes of training. It does well on simple, centred things: icons,
-letters, clothes on a plain ground.
+**Why are my photographs mush?** Our network has a hundredth of the published one's weights, and
+minutes of training. It does well on simple, centred things: icons, letters, clothes on a plain
+ground.
 
-**A foreign model draws only noise or grey. Why?** One of the four answers is wrong, and it is usually the target.
+**A foreign model draws only noise or grey. Why?** One of the four answers is wrong, and it is
+usually the target.
 
-**Papers.** Latent diffusion: [Rombach et al. (2022)](https://arxiv.org/abs/2112.10752). Attention blocks alone: [Peebles & Xie (2023)](https://arxiv.org/abs/2212.09748).
-Both, with a flow: [Esser et al. (2024)](https://arxiv.org/abs/2403.03206).
+**Papers.** Latent diffusion: [Rombach et al. (2022)](https://arxiv.org/abs/2112.10752). Attention
+blocks alone: [Peebles & Xie (2023)](https://arxiv.org/abs/2212.09748). Both, with a flow:
+[Esser et al. (2024)](https://arxiv.org/abs/2403.03206).
 
 **Next:** [15 · From scratch](15_from_scratch.ipynb). An empty page.
 """

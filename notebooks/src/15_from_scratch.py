@@ -2,11 +2,12 @@
 r"""
 # 15 · From scratch
 
-You have written each piece inside a frame that we built. Now the frame goes. In five stages and well under 80 lines of plain PyTorch, you write a whole diffusion model, and
-it has to learn both of these:
+You have written each piece inside a frame that we built. Now the frame goes. In five stages and
+well under 80 lines of plain PyTorch, you write a whole diffusion model, and it has to learn both of
+these:
 """
 
-# %%
+# %% slides=["First these"]
 # No diffusion_lib, as on Colab? Upload the course's folder and `pip install` that folder first.
 import torch
 from ipywidgets import IntSlider
@@ -24,18 +25,21 @@ show.figure(
     show.cloud(points[:1500], "first these"), alt="The five clusters of points, of unequal weight."
 )
 
-# %%
+# %% slides=["Then these"]
 show.digits({"then these": images[:10]}, alt="Ten real handwritten digits from the training set.")
 
 # %% [markdown]
 r"""
-Try it with the earlier lessons closed. The design is yours: the checks test how your code *behaves*, and accept any sound choice. So that the stages fit together, they
-agree on three things. Data is a batch of vectors, of shape `(n, d)`. The network is called as `network(x, t)`. And it predicts $\varepsilon$. **About 90 minutes.**
+Try it with the earlier lessons closed. The design is yours: the checks test how your code
+*behaves*, and accept any sound choice. So that the stages fit together, they agree on three things.
+Data is a batch of vectors, of shape `(n, d)`. The network is called as `network(x, t)`. And it
+predicts $\varepsilon$. **About 90 minutes.**
 
 ## Stage 1: a schedule
 
-Return $\bar\alpha$ for each of $T$ times. It must fall from almost 1 to almost 0. But lesson 05 showed what an $\varepsilon$-model does *too* close to 0, and this data cannot
-be clipped, so end between $10^{-6}$ and $10^{-3}$.
+Return $\bar\alpha$ for each of $T$ times. It must fall from almost 1 to almost 0. But lesson 05
+showed what an $\varepsilon$-model does *too* close to 0, and this data cannot be clipped, so end
+between $10^{-6}$ and $10^{-3}$.
 """
 
 
@@ -66,8 +70,9 @@ def my_schedule(T):
 
 ## Stage 2: a network
 
-Return a new `nn.Module`; define its class in the same cell. It gets `x` of shape `(n, d)` and whole numbers `t`, from 0 to 999, of shape `(n,)`, and answers in the shape of `x`.
-For the digits $d$ will be 42, so make it a few layers deep and a few hundred wide.
+Return a new `nn.Module`; define its class in the same cell. It gets `x` of shape `(n, d)` and whole
+numbers `t`, from 0 to 999, of shape `(n,)`, and answers in the shape of `x`. For the digits $d$
+will be 42, so make it a few layers deep and a few hundred wide.
 """
 
 
@@ -83,8 +88,9 @@ make_network = check("network", my_network)
 r"""
 <details><summary>Hint</summary>
 
-Turn `t` into sines and cosines at a few speeds, as in lesson 07, and join them to `x` with `torch.cat`. Then use linear layers with `nn.SiLU` between them. Residual blocks
-train faster than a plain stack.
+Turn `t` into sines and cosines at a few speeds, as in lesson 07, and join them to `x` with
+`torch.cat`. Then use linear layers with `nn.SiLU` between them. Residual blocks train faster than a
+plain stack.
 
 </details>
 <details><summary>Solution</summary>
@@ -128,7 +134,8 @@ loss = check("loss", my_loss)
 r"""
 <details><summary>Hint</summary>
 
-`torch.randint` gives each point its own `t`. `alpha_bars[t]` is then a row, and must become a column to multiply `x0`.
+`torch.randint` gives each point its own `t`. `alpha_bars[t]` is then a row, and must become a
+column to multiply `x0`.
 
 </details>
 <details><summary>Solution</summary>
@@ -145,7 +152,8 @@ def my_loss(network, x0, alpha_bars):
 
 ## Stage 4: the training loop
 
-`batch_loss(x0)` gives the loss on a batch. The optimizer, the size of a batch and the learning rate are up to you.
+`batch_loss(x0)` gives the loss on a batch. The optimizer, the size of a batch and the learning rate
+are up to you.
 """
 
 
@@ -161,7 +169,8 @@ train = check("training_loop", my_training_loop)
 r"""
 <details><summary>Hint</summary>
 
-Adam at about 0.003, with batches of 256, works. Each step clears the gradients, calls `backward`, and steps. A rate that falls to zero does the job of an EMA.
+Adam at about 0.003, with batches of 256, works. Each step clears the gradients, calls `backward`,
+and steps. A rate that falls to zero does the job of an EMA.
 
 </details>
 <details><summary>Solution</summary>
@@ -181,7 +190,8 @@ def my_training_loop(network, batch_loss, data, steps):
 
 ## Stage 5: a sampler
 
-Use any step, and as many of them as you like. The check gives it a perfect network, so any error is the sampler's. This data is not confined to $[-1, 1]$, so do not clip.
+Use any step, and as many of them as you like. The check gives it a perfect network, so any error is
+the sampler's. This data is not confined to $[-1, 1]$, so do not clip.
 """
 
 
@@ -197,8 +207,9 @@ sample = check("sampler", my_sampler)
 r"""
 <details><summary>Hint</summary>
 
-DDIM at $\eta = 0$ is the shortest: estimate $\varepsilon$, solve for $x_0$, and mix the two at the next level. Start at the last $t$, and end at $\bar\alpha' = 1$. Use
-`torch.no_grad()`, or every step is kept in memory.
+DDIM at $\eta = 0$ is the shortest: estimate $\varepsilon$, solve for $x_0$, and mix the two at the
+next level. Start at the last $t$, and end at $\bar\alpha' = 1$. Use `torch.no_grad()`, or every
+step is kept in memory.
 
 </details>
 <details><summary>Solution</summary>
@@ -223,7 +234,7 @@ def my_sampler(network, alpha_bars, n, d):
 Now the five stages together. The first line says whose they are.
 """
 
-# %%
+# %% slides=["Every mode, from 80 lines"]
 stages = {
     "schedule": make_alpha_bars,
     "network": make_network,
@@ -261,11 +272,13 @@ show.figure(
 r"""
 ## Measured: digits
 
-A network this plain cannot carry 784 noisy pixels through its layers. So we do what the large models do, and diffuse in a smaller space. Our autoencoder is the simplest
-there is: *principal components*, the 32 directions in which digits vary most. A digit's latent is its 32 coordinates along them.
+A network this plain cannot carry 784 noisy pixels through its layers. So we do what the large
+models do, and diffuse in a smaller space. Our autoencoder is the simplest there is: *principal
+components*, the 32 directions in which digits vary most. A digit's latent is its 32 coordinates
+along them.
 
-Your network takes no label. So we append the label to the data, as ten more numbers of which one is large. The model then draws a digit *and* says which it meant, and
-the classifier can check that.
+Your network takes no label. So we append the label to the data, as ten more numbers of which one is
+large. The model then draws a digit *and* says which it meant, and the classifier can check that.
 """
 
 # %%
@@ -292,7 +305,7 @@ r"""
 Can the samples be sharper than real digits that have been through the same 32 numbers?
 """
 
-# %% tags=["thumbnail"]
+# %% tags=["thumbnail"] slides=["No sample is sharper than its decoder"]
 contestants = {"real, decoded": decode(latents[:1000]), "samples": decode(drawn_latents)}
 
 
@@ -321,8 +334,9 @@ print(f"(real digits, decoded: {agreed['real, decoded']:.0%}; guessing: 10%)")
 r"""
 <details><summary>Answer</summary>
 
-No. Both rows are rounder than real handwriting, with faint smudges, and that is the decoder's doing: whatever it cannot express, no sample can have. That is why latent models take such care over their
-autoencoders.
+No. Both rows are rounder than real handwriting, with faint smudges, and that is the decoder's
+doing: whatever it cannot express, no sample can have. That is why latent models take such care over
+their autoencoders.
 
 </details>
 
@@ -330,13 +344,16 @@ autoencoders.
 
 Everything was rewritten, and it is the same model: a schedule, a target, a step, and two loops.
 
-**My stages all pass, but the samples are poor. Why?** The checks test that each stage is *right*, not that it is strong. Widen the network, let the learning rate fall, or take more
-sampling steps.
+**My stages all pass, but the samples are poor. Why?** The checks test that each stage is *right*,
+not that it is strong. Widen the network, let the learning rate fall, or take more sampling steps.
 
-**Where next?** Swap a piece in your own code, as the course did. Predict $v$. Give the network the label, and add guidance. Replace the principal components by a small trained
-autoencoder, or drop them for a U-Net. Or compare settings in the [playground](playground.ipynb).
+**Where next?** Swap a piece in your own code, as the course did. Predict $v$. Give the network the
+label, and add guidance. Replace the principal components by a small trained autoencoder, or drop
+them for a U-Net. Or compare settings in the [playground](playground.ipynb).
 
-**Papers.** What you wrote is algorithm 1 of [Ho, Jain & Abbeel (2020)](https://arxiv.org/abs/2006.11239), in the latent space of
-[Rombach et al. (2022)](https://arxiv.org/abs/2112.10752). Read [Karras et al. (2022)](https://arxiv.org/abs/2206.00364) next: it takes diffusion apart into independent pieces,
-and measures each.
+**Papers.** What you wrote is algorithm 1 of
+[Ho, Jain & Abbeel (2020)](https://arxiv.org/abs/2006.11239), in the latent space of
+[Rombach et al. (2022)](https://arxiv.org/abs/2112.10752). Read
+[Karras et al. (2022)](https://arxiv.org/abs/2206.00364) next: it takes diffusion apart into
+independent pieces, and measures each.
 """

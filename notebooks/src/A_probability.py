@@ -21,7 +21,7 @@ from diffusion_lib.course import check
 torch.manual_seed(0)
 N = 400_000
 
-# %% [markdown]
+# %% [markdown] slides=["Variances add"]
 r"""
 ## 1. Sums of Gaussians (lessons 01 and 03)
 
@@ -36,7 +36,7 @@ any line through the centre is the same bell, and $a z_1 + b z_2$ is such a shad
 $a = 0.6$ and $b = 0.8$ we should get $\mathcal N(0, 1)$, not something 1.4 wide.
 """
 
-# %% tags=["thumbnail"]
+# %% tags=["thumbnail"] slides=["A mix of Gaussians is Gaussian"]
 z1, z2 = torch.randn(2, N)
 mix = 0.6 * z1 + 0.8 * z2
 print(f"standard deviation: {mix.std():.3f}")
@@ -46,7 +46,7 @@ show.figure(
     alt="A round cloud of points, and a histogram that lies exactly under the standard bell curve.",
 )
 
-# %% [markdown]
+# %% [markdown] slides=["The best guess is the mean"]
 r"""
 ## 2. The best guess is a conditional mean (lesson 02)
 
@@ -66,7 +66,7 @@ $e^{-(x-1)^2/2} : e^{-(x+1)^2/2}$, or $e^{x} : e^{-x}$. That makes the mean $\ta
 collecting the cases near each $x$.
 """
 
-# %%
+# %% slides=["A conditional mean"]
 y = torch.randn(N).sign()
 x = y + torch.randn(N)
 clues = torch.linspace(-3, 3, 31)
@@ -81,7 +81,7 @@ guesses = {"x itself": x, "the likelier of −1 and 1": x.sign(), "tanh x": x.ta
 costs = {name: [(y - guess).square().mean()] for name, guess in guesses.items()}
 show.table(["guess", "mean squared error"], costs)
 
-# %% [markdown]
+# %% [markdown] slides=["", "Two Gaussian clues"]
 r"""
 At $x = 0$ the best guess is 0, a value that $y$ never takes. That is a blurry digit in miniature.
 
@@ -109,7 +109,7 @@ reading = u + 0.5 * torch.randn(N)
 posterior = u[(reading - 1).abs() < 0.05]
 print(f"among the cases that read 1: mean {posterior.mean():.2f}, variance {posterior.var():.2f}")
 
-# %% [markdown]
+# %% [markdown] slides=["KL divergence", ""]
 r"""
 ## 4. KL divergence (appendix B)
 
@@ -175,7 +175,7 @@ The data is $\mathcal N(0, 1)$. Which costs more: a model that is four times too
 is four times too wide?
 """
 
-# %%
+# %% slides=["Too narrow, or too wide?"]
 widths, xs = 2 ** torch.linspace(-2, 2, 17), torch.linspace(-5, 5, 201)
 kls = gaussian_kl(torch.zeros(17), torch.ones(17), torch.zeros(17), widths**2)
 

@@ -9,7 +9,7 @@ takes that road. At its end, the generator will read digits, which it was never 
 You need lesson 02, and KL divergence from [appendix A](A_probability.ipynb). **About 50 minutes.**
 """
 
-# %% tags=["thumbnail"]
+# %% tags=["thumbnail"] slides=["The true label denoises best"]
 # No diffusion_lib, as on Colab? Upload the course's folder and `pip install` that folder first.
 import torch
 from ipywidgets import IntSlider
@@ -39,7 +39,7 @@ show.digits(
     alt="One noisy 7, denoised under each of the ten labels. The true label gives the best match.",
 )
 
-# %% [markdown]
+# %% [markdown] slides=["", "The bound", "Turn the forward steps round", "One term for each step", "Each term is a squared error", ""]
 r"""
 The network denoises best when it is told the truth. It seems that a low loss means "this image is
 likely, given this label". We will make that exact.
@@ -125,7 +125,7 @@ def my_elbo_weight(beta, alpha_bar, variance):
 Which $\sigma^2$? Lesson 02 used the posterior's $\tilde\beta$. The paper also tries the forward step's $\beta$.
 """
 
-# %%
+# %% slides=["The bound's weights"]
 betas, alpha_bars = schedule.betas[1:], schedule.alpha_bars[1:]  # all but the last step back
 beta_tildes = (1 - schedule.alpha_bars[:-1]) / (1 - alpha_bars) * betas
 lambdas = {
@@ -147,7 +147,7 @@ al. found that this gives worse likelihoods and better pictures.
 
 ## β or β̃?
 
-With 1,000 steps the two differ only at the very end. With long steps they differ a lot, and each is
+With 1,000 steps the two differ only at the lowest noise. With long steps they differ a lot, and each is
 exactly right for one kind of data. $\tilde\beta$ assumes that no doubt is left about $x_0$, which is true
 if the data is a single point. $\beta$ is right if the data is $\mathcal N(0, 1)$: then the chain looks the
 same in both directions.
@@ -157,7 +157,7 @@ at $t = 99$, and divide the samples' variance by the true variance there.
 """
 
 
-# %%
+# %% slides=["Which variance should a step have?"]
 def variance_ratio(std, variance):
     denoiser, levels = exact_denoiser(torch.zeros(1, 1), std), schedule.levels(10)[:-1]
     draw_noise = noise_source((50_000, 1), seed=0)
@@ -187,7 +187,7 @@ so that luck cancels out of the comparison.
 """
 
 
-# %%
+# %% slides=["The generator as a classifier"]
 def errors_by_label(x0, times, seed=0):
     """Squared errors in ε: (times, images, labels)."""
     draw_noise, errors = noise_source(x0.shape, seed), []
@@ -236,9 +236,9 @@ show.explore(evidence, image=IntSlider(0, min=0, max=99), t=IntSlider(350, min=0
 r"""
 <details><summary>Answer</summary>
 
-The label stops mattering; watch the scale of the bars. At very low noise the image speaks for itself, and the label adds
-little. At very high noise $\varepsilon$ is nearly the input, whatever the label. In between, the network
-needs the label to make sense of what it sees.
+The label stops mattering; watch the scale of the bars. At very low noise the image speaks for
+itself, and the label adds little. At very high noise $\varepsilon$ is nearly the input, whatever
+the label. In between, the network needs the label to make sense of what it sees.
 
 </details>
 
@@ -249,7 +249,8 @@ Nothing in the model changed. Its loss has gained a meaning: reweighted, it boun
 **Is the training loss the ELBO?** No. It has the same terms with other weights. Both are least for the same
 perfect denoiser, but they spend a limited network's effort differently.
 
-**Does a better likelihood mean better pictures?** Not reliably. Most of it is earned on detail that you cannot see.
+**Does a better likelihood mean better pictures?** Not reliably. Most of it is earned on detail that
+you cannot see.
 
 **Papers.** [Ho, Jain & Abbeel (2020)](https://arxiv.org/abs/2006.11239), equations 5 to 14. Learned variances:
 [Nichol & Dhariwal (2021)](https://arxiv.org/abs/2102.09672). The classifier:

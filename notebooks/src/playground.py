@@ -4,8 +4,10 @@ r"""
 
 Two settings side by side, from the same noise. Choose **Run ▸ Run All Cells** to get the controls.
 
-Under each side are its time, its network calls, and the line of code that draws exactly those images. A control that does not apply is greyed out. Checkpoints of your own in
-this folder appear among the models when you run the cell; for one that is elsewhere, write `show.playground("path/to/it.safetensors")`.
+Under each side are its time, its network calls, and the line of code that draws exactly those
+images. A control that does not apply is greyed out. Checkpoints of your own in this folder appear
+among the models when you run the cell; for one that is elsewhere, write
+`show.playground("path/to/it.safetensors")`.
 """
 
 # %% tags=["thumbnail"]
@@ -18,7 +20,8 @@ playground
 
 # %% [markdown]
 r"""
-**Sweep A** draws a grid over any two of side A's settings. The **Save** buttons write to this folder, under a new name each time.
+**Sweep A** draws a grid over any two of side A's settings. The **Save** buttons write to this
+folder, under a new name each time.
 
 ## Things to try
 
@@ -30,7 +33,7 @@ First set B's guidance to 1, so that only one thing differs.
 | `eps-linear` | `v-linear` | the first estimate, at the far left of the slider | [04](04_v_prediction.ipynb) |
 | `v-linear`, 4 steps | `v-cosine`, 4 steps | where the steps are spent | [05](05_cosine_schedule.ipynb) |
 | guidance 1 | guidance 8, then −2 | caricatures, then anything but the label | [06](06_classifier_free_guidance.ipynb) |
-| `ddim`, 6 steps | `dpmpp2m`, 6 steps | more detail for the same calls | [09](09_fast_solvers.ipynb) |
+| `ddim`, η = 1, 6 steps | `dpmpp2m`, η = 1, 6 steps | more variety for the same calls | [09](09_fast_solvers.ipynb) |
 | `mnist`, 1 step | `mnist-1step` | an average against a sample | [12](12_distillation.ipynb) |
 
 ## Take it with you

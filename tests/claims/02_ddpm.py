@@ -2,7 +2,7 @@
 assert best_loss > 0.2 and test_losses[-1] < 1.05 * best_loss
 assert test_losses[10] < 1.2 * test_losses[-1] and gaps[10] > 3 * gaps[-1]
 assert tweedie_gap < 1e-3
-assert (one_jump(999) - data.mean(0)).norm(dim=1).max() < 0.1
+assert (in_one_go(999) - data.mean(0)).norm(dim=1).max() < 0.1
 
 # Every mode is covered in proportion; without the noise, one spot in the heaviest mode.
 assert (shares["DDPM"] - mixture.weights).abs().max() < 0.03

@@ -12,6 +12,7 @@ assert strays(-2) > strays(0) > 3 * max(strays(1), strays(2))
 assert sample_coil(shifted(6)).norm(dim=1).mean() < coil_points.norm(dim=1).mean() / 2
 
 # A digit is decided at a noise level, not at a time.
+assert all((read_digits(images[-1, SHOWN]) == 7).all() for images in futures.values())
 assert [int(level.t) for level in decided.values()] == [249, 549]
 assert all(abs(level.snr.log()) < 0.5 for level in decided.values())
 for name in models:

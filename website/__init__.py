@@ -1,0 +1,1 @@
+"""The course as static pages, and its slides. `python3 run.py website` builds them."""

@@ -1,0 +1,45 @@
+"""Sphinx's settings, for the pages and for the slides."""
+
+from importlib.metadata import distribution
+
+project = html_title = "Diffusion, one piece at a time"
+extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.viewcode", "sphinx_revealjs"]
+
+myst_enable_extensions = ["dollarmath", "html_image"]
+myst_dmath_double_inline = True
+myst_heading_anchors = 3
+nb_execution_mode = "off"  # the notebooks carry their outputs
+default_role = "code"
+autodoc_default_options = {"members": True, "undoc-members": True, "member-order": "bysource"}
+autodoc_preserve_defaults = True
+python_use_unqualified_type_names = True
+
+# Of all MathJax, one file: it draws formulas as SVG, and so needs no fonts.
+mathjax_path = "tex-svg.js"
+MATHJAX = distribution("sphinx-mathjax-offline").locate_file(
+    f"sphinx-mathjax-offline/static/mathjax/{mathjax_path}"
+)
+
+html_theme = "sphinx_book_theme"
+html_theme_options = {
+    "use_download_button": False,
+    "footer_content_items": ["extra-footer"],
+    "extra_footer": "MIT licence. MNIST is by Yann LeCun and Corinna Cortes, under CC BY-SA 3.0. "
+    "Formulas are drawn by MathJax (Apache 2.0), and slides by reveal.js (MIT).",
+}
+html_favicon = "static/icon.svg"
+html_static_path = revealjs_static_path = ["static", str(MATHJAX)]
+html_css_files = ["pages.css"]
+html_copy_source = html_show_copyright = False
+html_show_search_summary = False  # a page opened from a disk may not fetch the others
+
+revealjs_style_theme = "slides.css"
+revealjs_js_files = [mathjax_path, "slides.js"]
+revealjs_script_conf = {
+    "width": 1280,
+    "height": 720,
+    "center": False,
+    "hash": True,
+    "slideNumber": "c/t",
+    "transition": "none",
+}

@@ -1,0 +1,34 @@
+"""The slides' sources: for each lesson, a title and then one formula or picture to a screen."""
+
+import html
+import re
+from pathlib import Path
+
+from authoring.notebooks import SOURCES
+from authoring.screens import Screen, screens, title_of
+from diffusion_lib.show.explorer import NO_KERNEL
+
+KEYS = "← → turn the page · ↑ ↓ scrub · Enter plays · F fills the screen"
+
+
+def stacked(formula: str) -> str:
+    """Equations that stand side by side in the lesson get a line each, and so larger type."""
+    lines = re.split(r",\s*\\q?quad", formula)
+    return r"\begin{gathered}" + r"\\[0.8em]".join(lines) + r"\end{gathered}"
+
+
+def slide(screen: Screen) -> str:
+    content = (
+        screen.picture.replace(NO_KERNEL, "") or rf"\[{html.escape(stacked(screen.formula))}\]"
+    )
+    stage = f'<div class="stage" data-prevent-swipe><div>{content}</div></div>'
+    return f"## {screen.title}\n\n```{{raw}} html\n{stage}\n```\n"
+
+
+def write(folder: Path) -> None:
+    for source in SOURCES:
+        if slides := [slide(screen) for screen in screens(source)]:
+            deck = "\n".join([f"---\norphan: true\n---\n# {title_of(source)}\n\n{KEYS}\n", *slides])
+            (folder / f"{source.stem}.md").write_text(deck, encoding="utf-8")
+    index = '# Slides\n\n<a href="../slides.html">Choose a lesson</a>'
+    (folder / "index.md").write_text(index, encoding="utf-8")
