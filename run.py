@@ -60,7 +60,9 @@ def install(venv: Path, extra: str, *commands: "list[str]") -> None:
     for info in venv.glob("[Ll]ib/**/site-packages/*.dist-info"):
         if not (info / "INSTALLER").exists():
             shutil.rmtree(str(info))
-    if any(subprocess.call(command, cwd=str(ROOT)) for command in commands):
+    # Told where its kernel goes, ipykernel does not warn that it may not be found there.
+    environment = dict(os.environ, JUPYTER_PATH=str(venv / "share" / "jupyter"))
+    if any(subprocess.call(command, cwd=str(ROOT), env=environment) for command in commands):
         sys.exit(NO_INSTALL)
     (venv / (stamp + extra)).touch()
 
@@ -75,12 +77,8 @@ def install_teaching() -> None:
 
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     packages = project["optional-dependencies"]["teaching"]
-    install(
-        TEACHING,
-        "",
-        [python(TEACHING), "-m", "pip", "install"] + packages,
-        [python(VENV), "-m", "ipykernel", "install", "--prefix", str(TEACHING)],
-    )
+    register = [python(VENV), "-m", "ipykernel", "install", "--prefix", str(TEACHING)]
+    install(TEACHING, "", [python(TEACHING), "-m", "pip", "install"] + packages, register)
 
 
 def main(words: "list[str]") -> int:

@@ -1,18 +1,17 @@
 """docs/cheat-sheet.md, from the key formulas of the lessons."""
 
-import re
-
 from authoring import ROOT
 from authoring.notebooks import SOURCES
-from authoring.screens import screens
+from authoring.screens import equations, screens
 
 PATH = ROOT / "docs" / "cheat-sheet.md"
-HEAD = r"""<!-- Written by `python -m authoring cheat-sheet`. Change the lessons, and not this page. -->
+HEAD = r"""<!-- Written by `python -m authoring cheat-sheet`, from the lessons. -->
 
 # Cheat sheet
 
-A hat marks an estimate, and a prime the level where a step lands. $\alpha = 1-\beta$; $z$ is fresh noise.
-The [glossary](glossary.md) has the words, and [lesson 00](../notebooks/00_start_here.ipynb) the papers' symbols.
+A hat marks an estimate, and a prime the level where a step lands. Throughout, $\alpha = 1-\beta$
+and $z$ is fresh noise. The [glossary](glossary.md) has the words, and
+[lesson 00](../notebooks/00_start_here.ipynb) the papers' symbols.
 
 | lesson | what | formula |
 |---|---|---|
@@ -20,15 +19,22 @@ The [glossary](glossary.md) has the words, and [lesson 00](../notebooks/00_start
 
 
 def for_a_table(formula: str) -> str:
-    """Markdown takes a backslash before punctuation for its own."""
-    formula = re.sub(r"\\[,;!]", " ", formula).replace(r"\|", r"\Vert ")
-    return " ".join(formula.split())
+    """Each equation on its own, so that a row can wrap, with nothing that Markdown unescapes."""
+    for theirs, ours in (
+        (r"\,", r"\ "),
+        (r"\;", r"\ "),
+        (r"\!", ""),
+        (r"\|", r"\Vert "),
+        (r"\boxed", ""),
+    ):
+        formula = formula.replace(theirs, ours)
+    return ", &emsp; ".join(rf"$\displaystyle {part.strip()}$" for part in equations(formula))
 
 
 def page() -> str:
     rows = [
         f"| [{source.stem[:2]}](../notebooks/{source.stem}.ipynb) | {screen.title} "
-        f"| ${for_a_table(screen.formula)}$ |\n"
+        f"| {for_a_table(screen.formula)} |\n"
         for source in SOURCES
         for screen in screens(source)
         if screen.key

@@ -21,6 +21,11 @@ class Screen(NamedTuple):
     key: bool = False
 
 
+def equations(formula: str) -> list[str]:
+    """Those that stand side by side in one formula."""
+    return re.split(r",\s*\\q?quad", formula)
+
+
 def title_of(source: Path) -> str:
     return str(jupytext.read(source, fmt="py:percent").cells[0].source.split("\n")[0].lstrip("# "))
 

@@ -23,8 +23,8 @@ class Learner:
         self.hub, self.name = hub.rstrip("/"), name
         self.headers = {"Authorization": f"token {os.environ['JUPYTERHUB_API_TOKEN']}"}
 
-    def call(self, method: str, path: str, **body: object) -> Any:
-        reply = requests.request(method, self.hub + path, headers=self.headers, json=body or None)
+    def call(self, method: str, route: str, **body: str) -> Any:
+        reply = requests.request(method, self.hub + route, headers=self.headers, json=body or None)
         reply.raise_for_status()
         return reply.json() if reply.content else None
 

@@ -34,7 +34,7 @@ SLIPS = [
     (4, 2, '"v": 1 + snr', '"v": 1'),
     (4, 3, "level.alpha_bar * by_eps_model.x0 + (1 - level.alpha_bar)", "(1 - level.alpha_bar) * by_eps_model.x0 + level.alpha_bar"),
     (4, 3, "(x_t - level.signal * x0) / level.noise", "by_eps_model.eps"),
-    (4, 4, '"v": level.signal * x_t', '"v": x_t'),
+    (4, 4, " + alpha_bar * rest", ""),
     (5, 1, "-log_snr / 2", "-log_snr"),
     (5, 2, "(log_snrs - level.snr.log())", "(known.alpha_bars - level.alpha_bar)"),
     (5, 3, "/ k**2", "/ k"),

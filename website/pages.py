@@ -1,4 +1,4 @@
-"""The website's sources: the README, the manual and the notebooks, laid out as in the repository."""
+"""The website's sources: the README, the manual and the notebooks, in the repository's layout."""
 
 import re
 import shutil

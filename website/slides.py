@@ -1,11 +1,10 @@
 """The slides' sources: for each lesson, a title and then one formula or picture to a screen."""
 
 import html
-import re
 from pathlib import Path
 
 from authoring.notebooks import SOURCES
-from authoring.screens import Screen, screens, title_of
+from authoring.screens import Screen, equations, screens, title_of
 from diffusion_lib.show.explorer import NO_KERNEL
 
 KEYS = "← → turn the page · ↑ ↓ scrub · Enter plays · F fills the screen"
@@ -13,15 +12,15 @@ KEYS = "← → turn the page · ↑ ↓ scrub · Enter plays · F fills the scr
 
 def stacked(formula: str) -> str:
     """Equations that stand side by side in the lesson get a line each, and so larger type."""
-    lines = re.split(r",\s*\\q?quad", formula)
-    return r"\begin{gathered}" + r"\\[0.8em]".join(lines) + r"\end{gathered}"
+    return r"\begin{gathered}" + r"\\[0.8em]".join(equations(formula)) + r"\end{gathered}"
 
 
 def slide(screen: Screen) -> str:
     content = (
         screen.picture.replace(NO_KERNEL, "") or rf"\[{html.escape(stacked(screen.formula))}\]"
     )
-    stage = f'<div class="stage" data-prevent-swipe><div>{content}</div></div>'
+    swipe = " data-prevent-swipe" if "dl-scrubber" in content else ""  # a finger is for the slider
+    stage = f'<div class="stage"{swipe}><div>{content}</div></div>'
     return f"## {screen.title}\n\n```{{raw}} html\n{stage}\n```\n"
 
 

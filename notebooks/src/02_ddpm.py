@@ -38,7 +38,7 @@ show.digits(
     alt="Noisy digits. Removing the true noise restores them; removing other noise ruins them.",
 )
 
-# %% [markdown]
+# %% [markdown] slides=["* The loss"]
 r"""
 Only if we know the noise. So we will train a network to guess it. The result is the *denoising
 diffusion probabilistic model*, DDPM. By the end you will have written its loss and its sampling
@@ -56,7 +56,9 @@ answer, and training is ordinary regression:
 1. Take a data point $x_0$, a random time $t$, and noise $\varepsilon$.
 2. Jump to $x_t$.
 3. Show the network $x_t$ and $t$. It answers $\hat\varepsilon$; a hat marks an estimate.
-4. The loss is the mean squared error (MSE), the mean of $(\hat\varepsilon - \varepsilon)^2$.
+4. The loss is the mean squared error (MSE). With $\mathbb E$ for the mean over all three draws,
+
+$$\text{loss} = \mathbb E\big[(\hat\varepsilon - \varepsilon)^2\big].$$
 
 What the network predicts is our second piece, the **target**. Here it is $\varepsilon$.
 
@@ -476,7 +478,7 @@ show.explore(
     noise=FloatSlider(1.0, min=0, max=1.5, step=0.1),
 )
 
-# %% [markdown] slides=["* The loss"]
+# %% [markdown]
 r"""
 <details><summary>Answer</summary>
 
@@ -488,11 +490,7 @@ stray strokes: there is more noise in the image than the network was told to exp
 ## What changed, and what stayed
 
 The schedule stayed. You added a **target** and a **step**, and met both loops. That is a complete
-diffusion model, and this is all that it is trained to make small:
-
-$$\mathbb E_{x_0,\,t,\,\varepsilon}\,\big\|\hat\varepsilon(x_t, t) - \varepsilon\big\|^2.$$
-
-Each of the next four lessons changes one piece. To be ready for that, the library's form of
+diffusion model. Each of the next four lessons changes one piece. To be ready for that, the library's form of
 your loss asks the target for the right answer; `EPS.truth` just returns `eps`.
 """
 

@@ -235,7 +235,7 @@ This sweep is too slow for a lesson, so it is **recorded**: 500 digits a point, 
 with bands from the lowest to the highest.
 """
 
-# %% slides=["Do 50 steps match 1,000?"]
+# %% slides=["Do 50 steps match 1,000? (recorded)"]
 real, eta_0, eta_1 = recorded("real"), recorded("steps-eta-0"), recorded("steps-eta-1")
 
 

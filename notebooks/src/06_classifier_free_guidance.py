@@ -121,9 +121,13 @@ def run(denoiser, shape, steps, eta):
     return trajectory(denoiser, ddim(eta), draw_noise(), levels, draw_noise)
 
 
-# %% [markdown]
+# %% [markdown] slides=["* Classifier-free guidance"]
 r"""
 ## On points
+
+So the sampler now follows
+
+$$\hat\varepsilon = \hat\varepsilon_u + w\,(\hat\varepsilon_c - \hat\varepsilon_u).$$
 
 We widen our five modes until they overlap, and call each one a class. We ask for the one on the
 right. Both denoisers are exact, and so is the classifier, so first we can test the derivation: is
@@ -270,15 +274,12 @@ Guidance also doubles the network's work. The library at least does both halves 
 # %%
 show.source(guided_network)
 
-# %% [markdown] slides=["* Classifier-free guidance"]
+# %% [markdown]
 r"""
 ## What changed, and what stayed
 
-**Guidance** wraps the denoiser:
-
-$$\hat\varepsilon = \hat\varepsilon_u + w\,(\hat\varepsilon_c - \hat\varepsilon_u).$$
-
-The schedule, the target, the step and both loops stayed; training only had some of its labels hidden.
+**Guidance** wraps the denoiser. The schedule, the target, the step and both loops stayed; training
+only had some of its labels hidden.
 
 **Is our $w$ the paper's $w$?** No: ours is theirs plus 1. They write
 $(1+w)\,\hat\varepsilon_c - w\,\hat\varepsilon_u$, so their 0 is the plain conditional model. The

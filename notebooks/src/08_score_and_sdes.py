@@ -1,4 +1,4 @@
-# %% [markdown] slides=["The score"]
+# %% [markdown] slides=["* The score"]
 r"""
 # 08 · Scores and SDEs: the same model, in continuous time
 

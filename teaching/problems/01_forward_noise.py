@@ -149,7 +149,10 @@ averages = torch.stack([test_images[test_labels == digit].mean(0) for digit in r
 
 # %% tags=["answer"]
 def read(x_t, alpha_bar, averages):
-    """For each row of x_t, the number of the row of `averages` that explains it best."""
+    """For each row of x_t, the number of the row of `averages` that explains it best.
+
+    All three arguments are tensors.
+    """
     ### BEGIN SOLUTION
     return torch.cdist(x_t, alpha_bar**0.5 * averages).argmin(1)
     ### END SOLUTION
@@ -164,7 +167,7 @@ expect(read(torch.tensor([[0.6, 0.1], [1.1, 0], [1.9, 0]]), torch.tensor(0.25), 
 
 # %% [markdown]
 r"""
-**(b)** Noise all 10,000 test images, and measure the reader's accuracy against $t$. Set `half_read` to
+**(b)** Noise all 10,000 test images, and measure the reader's accuracy at every tenth $t$. Set `half_read` to
 the $t$ at which it falls through 50%, to within 20. (To think about: is that sooner or later than your eye gave up?)
 """
 

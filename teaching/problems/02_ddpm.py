@@ -21,7 +21,7 @@ number from $\mathcal N(0, V)$.
 
 The best guess is $\mathbb E[\varepsilon \mid x_t]$, so its mean squared error is the variance of
 $\varepsilon$ given $x_t$. You have two Gaussian clues about $\varepsilon$: it was drawn from
-$\mathcal N(0, 1)$, and $x_t$ is a noisy measurement of it.
+$\mathcal N(0, 1)$, and $x_t$ is a noisy measurement of it. Appendix A, section 3, combines such clues.
 """
 
 
@@ -52,6 +52,8 @@ $$\mathrm{Var}[x_0 \mid x_t] = \frac{1-\bar\alpha}{\sqrt{\bar\alpha}}\;\frac{d\h
 
 Where a small change of $x_t$ swings the estimate, the denoiser is unsure. Compute this with autograd,
 for a whole batch, and without changing `x_t`. Each row's estimate depends only on that row.
+
+(In the test, `Mixture(means, std, weights)` makes data like the five modes, and `level_at(alpha_bar)` makes a level.)
 """
 
 
@@ -133,7 +135,8 @@ Sampling starts from $\mathcal N(0, I)$ at $t = 999$. Could we save time by star
 noise at a smaller $t$? Try it on data that lies off centre.
 
 **(a)** Sample with the exact denoiser and `ddpm()`, through every level from `t` down to clean
-data. Start from $\mathcal N(0, I)$, whatever `t` is.
+data. Start from $\mathcal N(0, I)$, whatever `t` is. `schedule.levels(steps)` always begins at 999, so take
+the end of `schedule.levels(1000)`.
 """
 
 # %%

@@ -48,10 +48,11 @@ expect(variance_kept(0.5, 1.0, 0.25), 0.2)
 r"""
 ## 2. Experiment: how many steps keep the variety?
 
-The losses of successive steps multiply. Use your formula along `schedule.levels(steps)`, for data
+The losses of successive steps multiply. Use your formula along `schedule.levels(steps)`, the last step to clean data included, for data
 with $V = 1$. Set `fewest` to the smallest number of steps that keeps 90% of the variance in all.
 
-Then do the same for data with $V = 0.01$, and set `fewest_narrow`. Both may be off by a tenth.
+Then do the same for data with $V = 0.01$, and set `fewest_narrow`. Each count may be off by 10%, so
+you need not try every one.
 """
 
 
@@ -65,7 +66,7 @@ def kept_in(steps, V):
 fewest, fewest_narrow = (next(n for n in range(1, 1001) if kept_in(n, V) >= 0.9) for V in (1, 0.01))
 ### END SOLUTION
 
-# %% points=4
+# %% points=5
 assert 1 <= fewest <= 1000 and 1 <= fewest_narrow <= 1000
 ### BEGIN HIDDEN TESTS
 expect(fewest, 36, within=4)
@@ -99,7 +100,7 @@ def step_up(denoiser, x, level, up, rounds):
     ### END SOLUTION
 
 
-# %% points=6
+# %% points=5
 modes, lower, upper = five_modes(std=0.5), schedule.level(100), schedule.level(160)
 begun = modes.sample(50)
 x0_seen, eps_seen = modes.denoiser(step_up(modes.denoiser, begun, lower, upper, 30), upper)
@@ -119,7 +120,8 @@ r"""
 
 This should move each noise image in `a` a fraction `u` of the way round the arc to its partner in
 `b`. It seems fine on random noise. But it is wrong whenever the pairs have different angles, and it
-can answer NaN. Mend both faults. Where the two images of a pair are the same, so is the answer.
+can answer NaN. Mend both faults. Where the two images of a pair are the same, so is the answer. You may
+assume that the two are equally long, not zero, and not opposite.
 """
 
 

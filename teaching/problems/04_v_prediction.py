@@ -124,45 +124,42 @@ r"""
 
 A new network answers about 0 to everything. What that means depends on its target.
 
-**(a)** Find the mean squared error in $x_0$ of a network that always answers 0.
+**(a)** Find a formula for the mean squared error in $x_0$ of a network that always answers 0. All that
+you need to know of the data is $M$, the mean square of its pixels.
 """
-
-# %%
-test_images = mnist("test")[0][:2000]
 
 
 # %% tags=["answer"]
-def idle_error(target, x0, eps, level):
-    """One number. The target is "eps", "x0" or "v"; x0 and eps are the true ingredients of x_t."""
+def idle_error(target, alpha_bar, M):
+    """A plain number. The target is "eps", "x0" or "v"."""
     ### BEGIN SOLUTION
-    x_t = level.signal * x0 + level.noise * eps
-    guess = {"x0": 0, "eps": x_t / level.signal, "v": level.signal * x_t}[target]
-    return (guess - x0).square().mean()
+    rest = 1 - alpha_bar
+    return {"x0": M, "eps": rest / alpha_bar, "v": rest**2 * M + alpha_bar * rest}[target]
     ### END SOLUTION
 
 
 # %% points=3
-ones = torch.ones(4, 2)
-expect(idle_error("x0", 2 * ones, ones, level_at(0.36)), 4.0)
+expect(idle_error("x0", 0.36, 4.0), 4.0)
 ### BEGIN HIDDEN TESTS
-expect(idle_error("eps", 2 * ones, ones, level_at(0.36)), 1.77778)
-expect(idle_error("v", 2 * ones, ones, level_at(0.36)), 0.64)
+expect(idle_error("eps", 0.36, 4.0), 1.77778)
+expect(idle_error("v", 0.36, 4.0), 1.8688)
 ### END HIDDEN TESTS
+
+# %%
+test_images = mnist("test")[0][:2000]
 
 # %% [markdown]
 r"""
-**(b)** Measure all three on `test_images`, against $t$. Set `crossing` to the $t$ at which the $\varepsilon$
+**(b)** Check your formulas on `test_images` at a few levels, and plot all three against $t$. Set `crossing` to the $t$ at which the $\varepsilon$
 curve crosses the $x_0$ curve, to within 10. Set `best_at_500` to the name of the target with the
 least error at $t = 500$.
 """
 
+
 # %% tags=["answer"]
 ### BEGIN SOLUTION
-drawn = torch.randn_like(test_images)
-
-
 def error_at(target, t):
-    return idle_error(target, test_images, drawn, schedule.level(t))
+    return idle_error(target, schedule.alpha_bars[t], test_images.square().mean())
 
 
 crossing = next(t for t in range(0, 1000, 5) if error_at("eps", t) > error_at("x0", t))

@@ -48,7 +48,8 @@ A network is tied to the $t$ of the schedule that it learned. But a sampler may 
 schedule's levels. So we can give a linear model cosine's spacing, with no retraining.
 
 For each level of `wanted.levels(steps)` but the clean one, take the level of `known` that is nearest
-in **log-SNR**. Where several choose the same level, keep it once. End with `CLEAN`.
+in **log-SNR**. Where several choose the same level, keep it once. End with `CLEAN`, the level of
+clean data.
 """
 
 
@@ -116,7 +117,7 @@ r"""
 
 Long steps lose variety. How much depends on where they are taken.
 
-**(a)** Add `shift` to the log-SNR of each level of `cosine().levels(8)` but the clean one;
+**(a)** Add `shift` to the log-SNR of each level of `cosine().levels(8)` but the last, `CLEAN`, which stays as it is;
 `level_at(alpha_bar)` makes a level. Sample one-number data from $\mathcal N(0, \text{std}^2)$ along those levels,
 with `ddim()` and `exact_denoiser(torch.zeros(1, 1), std)`, from at least 20,000 noises.
 """
@@ -134,18 +135,17 @@ def spread_kept(std, shift):
 
 
 # %% points=3
-expect(spread_kept(1.0, 0), 0.853, within=0.02)
+expect(spread_kept(1.0, 0), 0.856, within=0.02)
 ### BEGIN HIDDEN TESTS
-expect(spread_kept(0.1, 0), 0.417, within=0.02)
-expect(spread_kept(1.0, 4), 0.536, within=0.02)
-expect(spread_kept(0.1, 2), 0.718, within=0.02)
+expect(spread_kept(0.1, 0), 0.418, within=0.02)
+expect(spread_kept(1.0, 4), 0.537, within=0.02)
+expect(spread_kept(0.1, 2), 0.72, within=0.02)
 ### END HIDDEN TESTS
 
 # %% [markdown]
 r"""
-**(b)** Find the best shift for several values of `std`, and then the rule behind them. It is the shift
-under which the narrow data meets the same noise, *relative to its own size*, as data with
-`std = 1` does with no shift.
+**(b)** For several values of `std` from 0.01 to 3, find the shift that keeps the most spread. Then find
+the simple rule behind your results. (To think about: why must it be that rule?)
 """
 
 

@@ -66,7 +66,7 @@ r"""
 Strong guidance pushes $\hat x_0$ far outside $[-1, 1]$, and clipping then flattens it to pure black and
 white. *Dynamic thresholding* scales it down instead. For **each image on its own**:
 
-1. Let $q$ be the given quantile of its pixels' absolute values (`torch.quantile`), or 1 if that is larger.
+1. Let $q$ be the given quantile of its pixels' absolute values (`torch.quantile`), or 1, whichever is larger.
 2. Clip its pixels to $[-q, q]$, and divide them by $q$.
 """
 
