@@ -9,8 +9,8 @@ c.JupyterHub.bind_url = "http://127.0.0.1:8000"  # put HTTPS in front of this, a
 c.PAMAuthenticator.allowed_groups = {"students", "teachers"}
 c.PAMAuthenticator.admin_groups = {"teachers"}
 
-# Each login adds the lessons that the learner's own folder lacks, as that learner.
-START = 'diffusion-course start my-course --copy-only; exec jupyterhub-singleuser "$@"'
+# Each login adds the lessons that the learner's folder lacks, where no classmate can read them.
+START = 'umask 077; diffusion-course start my-course --copy-only; exec jupyterhub-singleuser "$@"'
 c.Spawner.cmd = ["sh", "-c", START, "sh"]
 c.Spawner.default_url = "/lab/tree/my-course/00_start_here.ipynb"
 c.Spawner.http_timeout = 300  # a whole class logs in at once
