@@ -19,6 +19,7 @@ def run(command: str, folder: Path, options: list[str]) -> int:
         print(f"Hand out the notebooks in {folder / 'release'}.")
         print(f"Put what comes back in {folder / 'uploads'}, and run `teach grade`.")
     elif command == "grade":
+        os.environ.setdefault("OMP_NUM_THREADS", "1")  # on a busy machine, more can be far slower
         rows = grade(folder)
         graded = sum("score" in row for row in rows)
         print(f"wrote {folder / 'grades.csv'}: {graded} of {len(rows)} files graded")

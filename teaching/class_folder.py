@@ -30,7 +30,9 @@ def nbgrader_for(folder: Path) -> NbGraderAPI:
 
 
 def require(result: dict[str, Any], failure: str) -> None:
-    """nbgrader's calls report a failure, and do not raise it."""
+    """nbgrader's calls report a failure, and do not raise it. They even catch Ctrl-C."""
+    if result.get("error", "").endswith("KeyboardInterrupt\n"):
+        raise KeyboardInterrupt
     if not result["success"]:
         print(result["log"] or result["error"], file=sys.stderr)
         raise ValueError(f"{failure}; nbgrader's reason is in the terminal")
@@ -43,6 +45,8 @@ def release(api: NbGraderAPI, name: str) -> None:
 
 def set_up(folder: Path) -> None:
     """Add what the folder lacks. The teacher's versions and settings are never replaced."""
+    if set("[*?") & set(str(folder.resolve())):
+        raise ValueError(f"nbgrader cannot use {folder.resolve()}: choose a path with no [, * or ?")
     (folder / "uploads").mkdir(parents=True, exist_ok=True)
     if not (folder / CONFIG).exists():
         shutil.copyfile(Path(__file__).with_name(CONFIG), folder / CONFIG)

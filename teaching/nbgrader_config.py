@@ -13,7 +13,7 @@ warnings.filterwarnings("ignore", module="nbgrader.api")  # about its own use of
 c = get_config()  # noqa: F821
 c.CourseDirectory.root = str(Path(__file__).resolve().parent)
 c.CourseDirectory.course_id = "diffusion"
-c.Execute.timeout = 30  # seconds for each cell; the problem sets tell students so
+c.Execute.timeout = 60  # seconds for each cell; the problem sets tell students so
 c.KernelManager.transport_encryption = "auto"
 
 

@@ -5,8 +5,10 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
+import time
 from importlib.util import find_spec
 
 import nbformat
@@ -34,10 +36,12 @@ def min_snr_factor(target, snr, gamma):
 """
 
 
+TEACH = [PYTHON, "-m", "teaching"]
+OPTIONS = {"env": os.environ | {"PYTHONPATH": str(ROOT), "PYTHONUTF8": "1"}, "encoding": "utf-8"}
+
+
 def teach(*words):
-    environment = os.environ | {"PYTHONPATH": str(ROOT), "PYTHONUTF8": "1"}
-    command = [PYTHON, "-m", "teaching", *words]
-    return subprocess.run(command, env=environment, capture_output=True, encoding="utf-8")
+    return subprocess.run([*TEACH, *words], capture_output=True, **OPTIONS)
 
 
 def version(folder, stage, name=SET):
@@ -97,7 +101,7 @@ def test_students_get_no_solution_and_no_hidden_test(new_class, name):
 
 def test_a_whole_round(folder):
     config = folder / "nbgrader_config.py"
-    config.write_text(config.read_text("utf-8").replace("timeout = 30", "timeout = 15"), "utf-8")
+    config.write_text(config.read_text("utf-8").replace("timeout = 60", "timeout = 19"), "utf-8")
     perfect, endless, quitter, messy = (answered(folder) for _ in range(4))
     partly = answered(folder, "12")
     cell_of(partly, "04-1-answer-2").source = "fatal_alpha_bar = 0.8"
@@ -171,12 +175,34 @@ def test_grading_again_does_only_what_changed_and_loses_nothing(folder):
     assert len(list(folder.glob("grades-*.csv"))) == 1
 
 
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
+def test_ctrl_c_stops_the_grading_and_is_not_held_against_the_student(folder, tmp_path):
+    notebook, begun = answered(folder), tmp_path / "begun"
+    once = f"import pathlib, time\nif not (f := pathlib.Path({str(begun)!r})).exists():\n"
+    notebook.cells.insert(1, new_code_cell(once + "    f.touch()\n    time.sleep(50)"))
+    nbformat.write(notebook, folder / "uploads/a.ipynb")
+    with subprocess.Popen(
+        [*TEACH, "grade", folder],
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # CI may be ignoring it
+        **OPTIONS,
+    ) as grading:
+        while not begun.exists() and grading.poll() is None:
+            time.sleep(0.1)
+        grading.send_signal(signal.SIGINT)
+        assert "Stopped." in grading.communicate()[1]
+    assert not (folder / "grades.csv").exists()
+    row = grades(folder)["uploads/a.ipynb"]
+    assert (row["score"], row["note"]) == ("20", "")
+
+
 def test_mistakes_get_one_line(folder, tmp_path):
     for words, message in [
         (["grade", folder], "nothing to grade"),
         (["grade", tmp_path / "nowhere"], "run `teach setup` first"),
         (["open", tmp_path], "run `teach setup` first"),
         (["setup", folder / "gradebook.db"], "gradebook.db"),
+        (["setup", tmp_path / "class [b]"], "a path with no ["),
     ]:
         result = teach(*words)
         (line,) = result.stderr.splitlines()

@@ -156,21 +156,21 @@ def start_at(t, mixture, n):
 expect(lopsided.shares(start_at(999, lopsided, 4000)), [0.5, 0.5], within=0.04)
 ### BEGIN HIDDEN TESTS
 uneven = Mixture(torch.tensor([[0.0, -1.0], [0.0, 3.0]]), 0.5, torch.tensor([0.3, 0.7]))
-late = start_at(300, uneven, 8000)
+late = start_at(300, uneven, 5000)
 expect(uneven.shares(late)[1], 0.365, within=0.03)
 expect(late[:, 0].std(), 0.5, within=0.03)
 ### END HIDDEN TESTS
 
 # %% [markdown]
 r"""
-**(b)** Try $t = 100, 200, \dots, 900$ on `lopsided`, with 10,000 samples. Set `soonest` to the smallest
+**(b)** Try $t = 100, 200, \dots, 900$ on `lopsided`, with 4,000 samples. Set `soonest` to the smallest
 of them at which the far mode gets at least 42% of the samples. (To think about: why is it always the
 far mode that loses out?)
 """
 
 # %% tags=["answer"]
 ### BEGIN SOLUTION
-far = {t: lopsided.shares(start_at(t, lopsided, 10_000))[1] for t in range(100, 1000, 100)}
+far = {t: lopsided.shares(start_at(t, lopsided, 4000))[1] for t in range(100, 1000, 100)}
 soonest = min(t for t, share in far.items() if share >= 0.42)
 ### END SOLUTION
 

@@ -4,7 +4,7 @@ Do the lesson first, and keep this file beside it, in `my-course`. In each cell 
 your answer. Keep the names that you are given. You may add cells, but do not delete or copy ours.
 
 The cell beneath each answer tries it on an easy case. It is graded on further cases, which you
-cannot see, so test it yourself too: even our faulty functions pass the easy cases. No cell may run for more than 30 seconds. Before you hand this file
+cannot see, so test it yourself too: even our faulty functions pass the easy cases. No cell may run for more than a minute. Before you hand this file
 in, choose **Kernel ▸ Restart Kernel and Run All Cells**.
 """
 
