@@ -83,6 +83,14 @@ def test_the_front_page_plays_recorded_digits(site, page):
 
 
 @needs_chromium
+def test_a_phones_menu_leads_to_the_lessons(site, page):
+    visit(page, site / "index.html")
+    page.locator(".primary-toggle:visible").click()
+    page.get_by_role("link", name="03 · DDIM").click(timeout=10_000)
+    expect(page.locator("article h1")).to_contain_text("03 · DDIM")
+
+
+@needs_chromium
 @pytest.mark.parametrize("source", SOURCES, ids=lambda source: source.stem)
 def test_a_lesson_reads_and_scrubs_on_a_phone(source, site, page):
     visit(page, site / "notebooks" / f"{source.stem}.html")

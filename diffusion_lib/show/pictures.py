@@ -113,7 +113,7 @@ def labelled(
     xs = np.cumsum([left] + [max(c.width for c in cs) + gap for cs in zip(*cells, strict=True)])
     ys = np.cumsum([top] + [max(cell.height for cell in row) + gap for row in cells])
     mode = max((cell.mode for row in cells for cell in row), key=len)  # L, RGB or RGBA
-    sheet = Image.new(mode, (xs[-1] + 8, ys[-1] + 6), "white")
+    sheet = Image.new(mode, (int(xs[-1]) + 8, int(ys[-1]) + 6), "white")
     pen = ImageDraw.Draw(sheet)
     for i, row in enumerate(cells):
         for j, cell in enumerate(row):

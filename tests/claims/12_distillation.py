@@ -11,3 +11,4 @@ assert path.diff(dim=0).norm(dim=2).amax(0).mean() < (path[-1] - path[0]).norm(d
 misread = 1 - sweep.accuracy.mean(1)
 assert at_16 < at_1 < min(at_8, 1.25 * at_16)
 assert 0.01 < misread[-1] < 0.015 and 1.5 < misread[-1] / misread[-2] < 3
+assert misread[0] > 0.5 and misread[1] == misread.min()
