@@ -21,6 +21,7 @@ def test_a_learner_generates_a_digit_and_scrubs(tmp_path):
             scrubber.get_by_role("button", name="Play").click()
             expect(scrubber.locator("output")).to_have_text("finished")
             expect(picture).to_have_css("object-position", "0px 100%")
+            assert picture.screenshot() == finished
             return finished
 
         before = scrub()  # a working copy is trusted, so this works before anything has run

@@ -1,3 +1,4 @@
+import os
 import shutil
 import sys
 
@@ -14,6 +15,8 @@ from diffusion_lib.course.working_copy import FIRST, LESSONS
 from diffusion_lib.models.files import ASSETS
 from diffusion_lib.models.quality import read_digits
 from diffusion_lib.models.recipes import RECIPES
+
+TOO_LONG = "cannot write" if os.name == "nt" else "too long"  # Windows gives another reason
 
 
 @pytest.fixture(autouse=True)
@@ -77,7 +80,8 @@ def test_train_then_sample(tiny, monkeypatch):
         ("train --out missing/m", "cannot write"),
         ("train --out taken/m", "cannot write"),
         ("train --out .", "it is a folder"),
-        ("train --out " + "m" * 246, "cannot write"),
+        ("train --out " + "m" * 250, TOO_LONG),
+        ("train --out " + "m" * 246, TOO_LONG),  # only the draft of its .resume file is
         ("train --out flow", "call yours flow.safetensors"),
         ("start --fresh 16 --copy-only", "no lesson '16'; choose from 00, 01"),
         ("start taken", "cannot make the folder"),
