@@ -48,8 +48,8 @@ def install(venv: Path, extra: str, *commands: "list[str]") -> None:
     wanted = b"".join((ROOT / name).read_bytes() for name in ("requirements.txt", "pyproject.toml"))
     digest = hashlib.sha256(wanted + os.fsencode(str(ROOT))).hexdigest()
     stamp = "installed-" + digest[:16]
-    enough = {path.name[len(stamp) :] for path in venv.glob(stamp + "*")}
-    if enough and (not extra or enough & {extra, "[test]"}) and works(venv, "-c", ""):
+    enough = [extra, "[test]"] if extra else ["", "[website]", "[test]"]
+    if any((venv / (stamp + kind)).exists() for kind in enough) and works(venv, "-c", ""):
         return
     print("Installing into " + venv.name + ". This happens once, and takes minutes.", flush=True)
     if not works(venv, "-m", "pip", "--version") and subprocess.call(

@@ -32,9 +32,7 @@ class ExecuteFairly(Execute):
             try:
                 return super().preprocess(notebook, resources)
             except (TimeoutError, DeadKernelError) as error:
-                if (
-                    self.running is None
-                ):  # the kernel did not start, which is not the student's fault
+                if self.running is None:  # the kernel did not start: not the student's fault
                     raise
                 slow = isinstance(error, TimeoutError)
                 self.stopped[self.running] = (

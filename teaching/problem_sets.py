@@ -8,9 +8,10 @@ import jupytext
 import nbformat
 from nbformat import NotebookNode
 
+from authoring.notebooks import METADATA
+
 PROBLEMS = Path(__file__).parent / "problems"
 SOURCES = {f"problems_{path.name[:2]}": path for path in sorted(PROBLEMS.glob("[0-9][0-9]_*.py"))}
-KERNEL = {"name": "python3", "display_name": "Python 3 (ipykernel)", "language": "python"}
 
 
 def problem_of(grade_id: str) -> str:
@@ -31,9 +32,8 @@ def teachers_version(source: Path) -> NotebookNode:
             problem = found[1]
             headings[problem] = cell
         answer, worth = "answer" in cell.metadata.get("tags", []), cell.metadata.get("points", 0)
-        name = (
-            f"{source.name[:2]}-{problem}-{'answer' if answer else 'tests' if worth else 'given'}"
-        )
+        kind = "answer" if answer else "tests" if worth else "given"
+        name = f"{source.name[:2]}-{problem}-{kind}"
         seen[name] += 1
         points[problem] += worth
         cell.id = f"{name}-{seen[name]}"
@@ -43,4 +43,4 @@ def teachers_version(source: Path) -> NotebookNode:
     for problem, cell in headings.items():
         cell.source = cell.source.replace("\n", f" ({points[problem]} points)\n", 1)
     title.source += f"\n\n**{len(headings)} problems, {points.total()} points.**"
-    return nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": KERNEL})
+    return nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": METADATA["kernelspec"]})

@@ -25,7 +25,7 @@ def lessons() -> list[Path]:
 
 def find_lesson(name: str) -> Path:
     """The lesson called 3, 03, 03_ddim or 03_ddim.ipynb."""
-    wanted = name.lower().zfill(2 * name.isdigit())
+    wanted = name.zfill(2) if name.isdigit() else name.lower()
     numbers = {lesson: lesson.stem.split("_")[0] for lesson in lessons()}
     for lesson, number in numbers.items():
         if wanted in (number.lower(), lesson.stem.lower(), lesson.name.lower()):

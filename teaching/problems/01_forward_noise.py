@@ -97,7 +97,7 @@ with no error, and has two faults. Write a mended version.
 """
 
 
-# %% tags=["faulty"]
+# %%
 def faulty_trail(x0, betas):
     x, z, visited = x0.clone(), torch.randn_like(x0), []
     for beta in betas:

@@ -89,7 +89,7 @@ This version trains with no error, but to a useless network. Find its two faults
 """
 
 
-# %% tags=["faulty"]
+# %%
 def faulty_mirrored_loss(network, batch):
     x0, labels, eps, level = batch
     x_t = torch.cat([level.signal * x0 + level.noise * e for e in (eps, -eps)])

@@ -125,7 +125,7 @@ assume that the two are equally long, not zero, and not opposite.
 """
 
 
-# %% tags=["faulty"]
+# %%
 def faulty_arcs(a, b, u):
     angle = torch.acos((a * b).sum() / (a.norm() * b.norm()))
     return (torch.sin((1 - u) * angle) * a + torch.sin(u * angle) * b) / torch.sin(angle)

@@ -95,7 +95,7 @@ Its samples are worse than either model's. Find the two faults.
 """
 
 
-# %% tags=["faulty"]
+# %%
 def faulty_blend(by_eps_model, by_x0_model, x_t, level):
     x0 = level.alpha_bar * by_x0_model.x0 + (1 - level.alpha_bar) * by_eps_model.x0
     return Estimate(x0, by_eps_model.eps)

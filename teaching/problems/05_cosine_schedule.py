@@ -88,7 +88,7 @@ This attempt has two faults. One shows at the first steps, where $\bar\alpha$ sh
 """
 
 
-# %% tags=["faulty"]
+# %%
 def faulty_enlarged(alpha_bars, k):
     return alpha_bars / k
 

@@ -102,7 +102,7 @@ another that hides whenever the batch holds a single image.
 """
 
 
-# %% tags=["faulty"]
+# %%
 def faulty_avoiding(network, x, t, wanted, unwanted, null, w, a):
     labels = torch.stack([torch.full_like(wanted, null), wanted, unwanted], 1).flatten()
     u, c, n = network(torch.cat([x, x, x]), torch.cat([t, t, t]), labels).chunk(3)
