@@ -4,8 +4,8 @@ import torch
 from torch.nn import functional as F
 
 from diffusion_lib.data import mnist
-from diffusion_lib.models.files import write_tensors
 from diffusion_lib.models.quality import PATH, Classifier, spread
+from diffusion_lib.runtime.tensors import write_tensors
 from diffusion_lib.training import linear_decay
 
 

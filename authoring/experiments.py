@@ -11,21 +11,21 @@ from tqdm import tqdm
 
 import diffusion_lib as dl
 from authoring import ROOT
+from authoring.knockouts import KNOCKOUTS
 from authoring.sweeps import LABELS, SEEDS
 from diffusion_lib.course.integrity import sha256
-from diffusion_lib.course.knockouts import KNOCKOUTS
 from diffusion_lib.course.results import RESULTS
 from diffusion_lib.data import Pictures, mnist
-from diffusion_lib.data.mnist import mnist_pictures
+from diffusion_lib.data.digits import mnist_pictures
 from diffusion_lib.models import quality
 from diffusion_lib.models.checkpoints import shipped_path
 from diffusion_lib.models.copies import nearest
-from diffusion_lib.models.devices import pick_device
-from diffusion_lib.models.files import write_tensors
-from diffusion_lib.models.prepare import prepare
 from diffusion_lib.models.recipes import recipe_for
-from diffusion_lib.models.run import Run
+from diffusion_lib.runtime.devices import pick_device
+from diffusion_lib.runtime.tensors import write_tensors
 from diffusion_lib.schedules import add_noise
+from diffusion_lib.trainer.prepare import prepare
+from diffusion_lib.trainer.run import Run
 
 Figures = dict[str, Tensor]
 MATCHED = recipe_for("matched", "v", "cosine")

@@ -6,7 +6,7 @@ import os
 import torch
 
 from benchmarks import arithmetic, comparison, interfaces
-from diffusion_lib.models.devices import describe, has_bfloat16, pick_device
+from diffusion_lib.runtime.devices import describe, has_bfloat16, pick_device
 
 PARTS = {"comparison": comparison.run, "interfaces": interfaces.run, "arithmetic": arithmetic.run}
 

@@ -9,9 +9,9 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import diffusion_lib as dl
 from benchmarks.measure import in_float32, row, seconds, table
-from diffusion_lib.models.devices import has_bfloat16, pick_device
-from diffusion_lib.models.prepare import prepare
 from diffusion_lib.models.recipes import RECIPES
+from diffusion_lib.runtime.devices import has_bfloat16, pick_device
+from diffusion_lib.trainer.prepare import prepare
 
 
 def gigaflops(job: Callable[[], object], repeat: int) -> float:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from benchmarks.measure import seconds
-from diffusion_lib.models.devices import pick_device
+from diffusion_lib.runtime.devices import pick_device
 from diffusion_lib.unet import Conditioning
 
 CHANNELS = [(1, 64), (64, 128), (128, 256), (512, 128), (256, 64)]  # three down, two up

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from diffusion_lib.data import mnist
-from diffusion_lib.models.devices import has_bfloat16, pick_device
+from diffusion_lib.runtime.devices import has_bfloat16, pick_device
 
 COMMON: dict[str, Any] = {
     "beta_schedule": "squaredcos_cap_v2",

@@ -7,17 +7,17 @@ if TYPE_CHECKING:
     from diffusion_lib.models.checkpoints import Model, load, save
     from diffusion_lib.models.quality import quality
     from diffusion_lib.models.sampling import sample
-    from diffusion_lib.models.train import train
+    from diffusion_lib.trainer.train import train
 
 __all__ = ["Model", "load", "quality", "sample", "save", "train"]
 
-HOMES = {
-    "Model": "checkpoints",
-    "load": "checkpoints",
-    "quality": "quality",
-    "sample": "sampling",
-    "save": "checkpoints",
-    "train": "train",
+DEFINED_IN = {
+    "Model": "models.checkpoints",
+    "load": "models.checkpoints",
+    "quality": "models.quality",
+    "sample": "models.sampling",
+    "save": "models.checkpoints",
+    "train": "trainer.train",
 }
 
 
@@ -25,7 +25,7 @@ def __getattr__(name: str) -> Any:
     """Import on first use, so that `--help` is instant and `doctor` runs when torch is broken."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.models.{HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"{__name__}.{DEFINED_IN[name]}"), name)
 
 
 def __dir__() -> list[str]:

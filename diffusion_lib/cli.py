@@ -36,8 +36,8 @@ def sample(args: argparse.Namespace) -> int:
     from tqdm import tqdm
 
     import diffusion_lib as dl
-    from diffusion_lib.models.files import check_writable
     from diffusion_lib.models.images import save_grid
+    from diffusion_lib.runtime.files import check_writable
 
     if args.out.suffix.lower() != ".png":
         raise ValueError(f"the picture is a PNG, so --out must end in .png, not {args.out.name!r}")

@@ -18,7 +18,7 @@ def package(name: str) -> str:
 
 
 def device() -> str:
-    from diffusion_lib.models.devices import describe, has_bfloat16, pick_device
+    from diffusion_lib.runtime.devices import describe, has_bfloat16, pick_device
 
     chosen = pick_device()
     precision = "bfloat16" if has_bfloat16(chosen) else "float32"

@@ -10,9 +10,9 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import diffusion_lib as dl
-from diffusion_lib.models.devices import cap_threads, has_bfloat16, pick_device
-from diffusion_lib.models.prepare import prepare
+from diffusion_lib.runtime.devices import cap_threads, has_bfloat16, pick_device
 from diffusion_lib.samplers import noise_source
+from diffusion_lib.trainer.prepare import prepare
 
 MPS = torch.mps.is_available() and "GITHUB_ACTIONS" not in os.environ  # theirs is only reported
 GPUS = [

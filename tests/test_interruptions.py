@@ -14,11 +14,11 @@ import torch
 from torch.testing import assert_close
 
 import diffusion_lib as dl
-from diffusion_lib.models.files import read_tensors
 from diffusion_lib.models.settings import Settings
+from diffusion_lib.runtime.tensors import read_tensors
 from diffusion_lib.training import EMA
 
-training = importlib.import_module("diffusion_lib.models.train")
+training = importlib.import_module("diffusion_lib.trainer.train")
 
 
 def assert_same_weights(a, b):
@@ -77,7 +77,7 @@ import importlib, sys
 from diffusion_lib.cli import main
 from diffusion_lib.models.recipes import RECIPES, Recipe, Settings
 RECIPES["quick"] = Recipe("quick", (8, 16), (1, 1), 150, 8, 3e-3, sampling=Settings(steps=1))
-importlib.import_module("diffusion_lib.models.train").SAVE_EVERY = 0
+importlib.import_module("diffusion_lib.trainer.train").SAVE_EVERY = 0
 sys.exit(main(["train", "--out", sys.argv[1]]))
 """
 

@@ -16,12 +16,13 @@ from diffusion_lib.course.integrity import damaged_files
 from diffusion_lib.course.results import RESULTS
 from diffusion_lib.data import mnist
 from diffusion_lib.mlp import MLP
-from diffusion_lib.models import devices, sampling
+from diffusion_lib.models import sampling
 from diffusion_lib.models.checkpoints import SHIPPED, shipped_path
-from diffusion_lib.models.files import HEADER, read_tensors
 from diffusion_lib.models.quality import frechet_distance, read_digits
 from diffusion_lib.models.recipes import recipe_for
 from diffusion_lib.models.settings import Settings
+from diffusion_lib.runtime import devices
+from diffusion_lib.runtime.tensors import HEADER, read_tensors
 from diffusion_lib.schedules import from_alpha_bars
 from diffusion_lib.targets import V
 

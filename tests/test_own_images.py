@@ -14,9 +14,9 @@ from diffusion_lib.cli import main
 from diffusion_lib.data import folder as folders
 from diffusion_lib.data import mnist, read_folder, write_shapes
 from diffusion_lib.models.copies import nearest
-from diffusion_lib.models.prepare import prepare
 from diffusion_lib.models.recipes import RECIPES
 from diffusion_lib.models.settings import label_indices
+from diffusion_lib.trainer.prepare import prepare
 
 RED, BLUE, WHITE = (200, 30, 30), (30, 30, 200), (255, 255, 255)
 

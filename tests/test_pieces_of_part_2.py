@@ -7,7 +7,7 @@ import torch
 from torch.testing import assert_close
 
 import diffusion_lib as dl
-from diffusion_lib.course.knockouts import without_skips, without_time
+from authoring.knockouts import without_skips, without_time
 from diffusion_lib.data import one_of_each
 from diffusion_lib.editing import edit_levels, inpainting
 from diffusion_lib.models.quality import read_digits

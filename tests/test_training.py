@@ -8,9 +8,9 @@ from PIL import Image
 from torch.testing import assert_close
 
 import diffusion_lib as dl
-from diffusion_lib.models import devices
 from diffusion_lib.models.muon import Muon, orthogonalise
 from diffusion_lib.models.recipes import RECIPES
+from diffusion_lib.runtime import devices
 from diffusion_lib.schedules import linear
 from diffusion_lib.training import EMA, noisy_batches
 from diffusion_lib.unet import UNet, sinusoidal

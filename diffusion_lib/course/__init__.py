@@ -2,6 +2,6 @@
 
 from diffusion_lib.course.checks import check
 from diffusion_lib.course.results import experiment, recorded
-from diffusion_lib.models.files import unused
+from diffusion_lib.runtime.files import unused
 
 __all__ = ["check", "experiment", "recorded", "unused"]

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from diffusion_lib.course.exercises import EXERCISES
 from diffusion_lib.course.exercises.kinds import Exercise, Stage, Unanswered
-from diffusion_lib.models.settings import choose
+from diffusion_lib.runtime.arguments import choose
 
 
 class Verdict(NamedTuple):

@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from diffusion_lib.models.files import ASSETS
+from diffusion_lib.runtime.files import ASSETS
 
 MANIFEST = "SHA256SUMS"
 

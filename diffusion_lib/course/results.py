@@ -6,8 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from diffusion_lib.models.files import ASSETS, read_tensors, under
-from diffusion_lib.models.settings import choose
+from diffusion_lib.runtime.arguments import choose
+from diffusion_lib.runtime.files import ASSETS
+from diffusion_lib.runtime.tensors import read_tensors, without_prefix
 
 RESULTS = ASSETS / "results"
 
@@ -32,4 +33,4 @@ def experiment(name: str) -> dict[str, dict[str, Tensor]]:
     """The recorded figures and samples of models that do not ship, for each model."""
     path = choose("experiment", name, {p.stem: p for p in sorted(RESULTS.glob("*.safetensors"))})
     tensors, facts = read_tensors(path, "experiment")
-    return {row: under(f"{row}.", tensors) for row in facts["rows"]}
+    return {row: without_prefix(f"{row}.", tensors) for row in facts["rows"]}

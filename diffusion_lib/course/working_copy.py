@@ -9,7 +9,7 @@ from pathlib import Path
 import nbformat
 from nbformat.sign import NotebookNotary
 
-from diffusion_lib.models.files import unused, write_atomically
+from diffusion_lib.runtime.files import unused, write_atomically
 
 PACKAGE = Path(__file__).parents[1]
 # A wheel holds the notebooks inside the package. In the course's folder they lie beside it.

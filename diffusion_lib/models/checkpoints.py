@@ -12,9 +12,11 @@ from torch import Tensor
 from diffusion_lib.denoisers import Denoiser, Network, clipped, network_denoiser
 from diffusion_lib.guidance import guided_network, only_between
 from diffusion_lib.mlp import MLP
-from diffusion_lib.models import devices
-from diffusion_lib.models.files import ASSETS, read_tensors, remedy_for, under, write_tensors
-from diffusion_lib.models.settings import Label, Settings, label_indices, require_number
+from diffusion_lib.models.settings import Label, Settings, label_indices
+from diffusion_lib.runtime import devices
+from diffusion_lib.runtime.arguments import require_number
+from diffusion_lib.runtime.files import ASSETS, remedy_for
+from diffusion_lib.runtime.tensors import read_tensors, without_prefix, write_tensors
 from diffusion_lib.schedules import Schedule
 from diffusion_lib.targets import TARGETS, Target
 from diffusion_lib.unet import UNet
@@ -151,7 +153,7 @@ def load(name: str | Path = "mnist", device: str | torch.device | None = None) -
 def assemble(tensors: dict[str, Tensor], facts: dict[str, Any]) -> Model:
     with torch.random.fork_rng(devices=[]):  # loading must not move the user's random stream
         network = NETWORKS[facts["network"].pop("class")](**facts["network"])
-    network.load_state_dict(under("network.", tensors))
+    network.load_state_dict(without_prefix("network.", tensors))
     between = facts["defaults"].pop("guide_between")
     return Model(
         network,

@@ -3,12 +3,14 @@
 import io
 from pathlib import Path
 
-import torch
 from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
-from diffusion_lib.models.files import write_atomically
+from diffusion_lib.data.pixels import from_pixels, to_pixels
+from diffusion_lib.runtime.files import write_atomically
+
+__all__ = ["from_pixels", "png", "save_grid", "tile", "to_picture"]
 
 
 def tile(images: Tensor, columns: int, gap: int = 0, fill: float = 0.0) -> Tensor:
@@ -19,14 +21,9 @@ def tile(images: Tensor, columns: int, gap: int = 0, fill: float = 0.0) -> Tenso
     return sheet[:, : sheet.shape[1] - gap, : sheet.shape[2] - gap]
 
 
-def from_pixels(pixels: Tensor) -> Tensor:
-    """From 0 … 255 to −1 … 1."""
-    return pixels.div(127.5).sub_(1)
-
-
 def to_picture(image: Tensor, zoom: int = 1) -> Image.Image:
     """(C, H, W) with −1 black and 1 white."""
-    pixels = ((image.detach().cpu().clamp(-1, 1) + 1) * 127.5).round().to(torch.uint8)
+    pixels = to_pixels(image.detach().cpu())
     picture = Image.fromarray(pixels.movedim(0, -1).squeeze(-1).numpy())
     return picture.resize((picture.width * zoom, picture.height * zoom), Image.Resampling.NEAREST)
 

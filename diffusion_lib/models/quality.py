@@ -6,7 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from diffusion_lib.models.files import ASSETS, read_tensors
+from diffusion_lib.runtime.files import ASSETS
+from diffusion_lib.runtime.tensors import read_tensors
 
 PATH = ASSETS / "weights" / "classifier.safetensors"
 FEATURES = 64

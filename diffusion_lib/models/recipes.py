@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from diffusion_lib.models.settings import Settings, choose
+from diffusion_lib.models.settings import Settings
+from diffusion_lib.runtime.arguments import choose
 from diffusion_lib.schedules import SCHEDULES
 from diffusion_lib.targets import TARGETS
 

@@ -10,16 +10,8 @@ import torch
 from torch import Tensor
 
 from diffusion_lib.models.checkpoints import Model
-from diffusion_lib.models.settings import (
-    MAX_SEED,
-    TEXTBOOK_STEPS,
-    Label,
-    Settings,
-    choose,
-    label_indices,
-    require_number,
-    require_whole,
-)
+from diffusion_lib.models.settings import TEXTBOOK_STEPS, Label, Settings, label_indices
+from diffusion_lib.runtime.arguments import MAX_SEED, choose, require_number, require_whole
 from diffusion_lib.samplers import State, noise_source, trajectory
 
 MAX_VALUES = 78_400_000  # in one request: 100,000 digits, or 314 MB

@@ -2,20 +2,18 @@
 
 import numbers
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from diffusion_lib.runtime.arguments import choose
 from diffusion_lib.samplers import Step, ddim, ddpm, dpmpp2m
 
 Label = int | str
-Choice = TypeVar("Choice")
 
-MAX_SEED = 2**32 - 1
 TEXTBOOK_STEPS = {"ddpm": None, "ddim": 50, "dpmpp2m": 20}  # None: every timestep
 
 
@@ -34,22 +32,6 @@ class Settings:
     def step(self) -> Step:
         steps = {"ddpm": ddpm(), "ddim": ddim(self.eta), "dpmpp2m": dpmpp2m(self.eta)}
         return choose("sampler", self.sampler, steps)
-
-
-def choose(what: str, name: str, choices: Mapping[str, Choice]) -> Choice:
-    if not isinstance(name, str) or name not in choices:
-        raise ValueError(f"no {what} {name!r}; choose from {', '.join(choices)}")
-    return choices[name]
-
-
-def require_number(name: str, value: float, low: float, high: float) -> None:
-    if not isinstance(value, numbers.Real) or not low <= float(value) <= high:
-        raise ValueError(f"{name} must be a number from {low} to {high}, not {value!r}")
-
-
-def require_whole(name: str, value: int, low: int, high: int) -> None:
-    if not isinstance(value, numbers.Integral) or not low <= int(value) <= high:
-        raise ValueError(f"{name} must be a whole number from {low} to {high:,}, not {value!r}")
 
 
 def label_indices(labels: Label | Sequence[Label] | Tensor, classes: Sequence[str]) -> Tensor:

@@ -12,9 +12,10 @@ from typing import Any
 import ipywidgets as widgets
 from PIL import Image
 
-from diffusion_lib.models.files import unused, write_atomically
 from diffusion_lib.models.images import png, tile, to_picture
-from diffusion_lib.models.settings import MAX_SEED, TEXTBOOK_STEPS
+from diffusion_lib.models.settings import TEXTBOOK_STEPS
+from diffusion_lib.runtime.arguments import MAX_SEED
+from diffusion_lib.runtime.files import unused, write_atomically
 from diffusion_lib.samplers import State
 from diffusion_lib.show.explorer import Display, with_still
 from diffusion_lib.show.pictures import Picture, digits

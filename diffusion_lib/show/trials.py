@@ -14,7 +14,8 @@ from torch import Tensor
 from diffusion_lib.models.checkpoints import SHIPPED, Model, load
 from diffusion_lib.models.images import to_picture
 from diffusion_lib.models.sampling import sample
-from diffusion_lib.models.settings import MAX_SEED, TEXTBOOK_STEPS
+from diffusion_lib.models.settings import TEXTBOOK_STEPS
+from diffusion_lib.runtime.arguments import MAX_SEED
 from diffusion_lib.samplers import State
 from diffusion_lib.show.pictures import Picture, labelled
 

@@ -1,8 +1,6 @@
-"""Reading and writing files without losing anything."""
+"""Tensors and a description of them, in one safetensors file."""
 
-import itertools
 import json
-import os
 from pathlib import Path
 from typing import Any
 
@@ -10,52 +8,10 @@ import safetensors
 import safetensors.torch
 from torch import Tensor
 
-ASSETS = Path(__file__).parents[1] / "assets"
-RESTORE = "install the course again, or in a clone run `git restore diffusion_lib/assets`"
+from diffusion_lib.runtime.files import remedy_for, write_atomically
+
 FORMAT = 1
 HEADER = "diffusion-course"
-
-
-def draft_of(path: Path) -> Path:
-    return path.with_name(f".{path.name}.tmp")
-
-
-def check_writable(path: Path) -> None:
-    """Find out now, not after an hour's work, that a file cannot be written."""
-    if os.path.isdir(path):
-        raise ValueError(f"cannot write {path}: it is a folder")
-    try:
-        draft_of(path).write_bytes(b"")
-        draft_of(path).unlink()
-    except OSError as error:
-        raise ValueError(f"cannot write {path}: {error.strerror}") from None
-
-
-def remedy_for(path: Path) -> str:
-    return RESTORE if ASSETS in path.parents else "copy it again, or train a new one"
-
-
-def unused(name: str | Path) -> Path:
-    """The first of name-1.ext, name-2.ext, … that does not exist."""
-    path = Path(name)
-    numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(1))
-    return next(path for path in numbered if not os.path.lexists(path))
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    """Whatever happens, the path holds either its old content or all of the new."""
-    draft = draft_of(path)
-    try:
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        raise ValueError(f"cannot write {path}: {error.strerror}") from None
-    finally:
-        if os.path.lexists(draft):
-            draft.unlink()
 
 
 def write_tensors(path: Path, kind: str, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
@@ -91,6 +47,6 @@ def read_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, An
     return tensors, facts
 
 
-def under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+def without_prefix(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     """The tensors whose names start with the prefix, named without it."""
     return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from diffusion_lib.models.checkpoints import Model, contents
-from diffusion_lib.models.files import read_tensors, under, write_tensors
+from diffusion_lib.runtime.tensors import read_tensors, without_prefix, write_tensors
 from diffusion_lib.training import EMA, Batch, Loss, fit
 
 PLAN = ("recipe", "seed", "teacher", "data")  # a run is taken up only if these agree
@@ -52,10 +52,10 @@ class Run:
                 f"{path} holds an unfinished run with another recipe, seed or data: repeat that "
                 "command, choose another name, or replace it with --overwrite"
             )
-        self.ema.network.load_state_dict(under("network.", tensors))
-        self.networks.load_state_dict(under("run.", tensors))
+        self.ema.network.load_state_dict(without_prefix("network.", tensors))
+        self.networks.load_state_dict(without_prefix("run.", tensors))
         state: dict[int, dict[str, Tensor]] = {}
-        for key, value in under("optimizer.", tensors).items():
+        for key, value in without_prefix("optimizer.", tensors).items():
             index, name = key.split(".")
             state.setdefault(int(index), {})[name] = value
         self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": state})

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from diffusion_lib.data.folder import Pictures
-from diffusion_lib.models.files import ASSETS, RESTORE
-from diffusion_lib.models.images import from_pixels
+from diffusion_lib.data.pixels import from_pixels
+from diffusion_lib.runtime.files import ASSETS, RESTORE
 
 SPLITS = {"train": ("train", 60_000), "test": ("t10k", 10_000)}
 

@@ -11,13 +11,13 @@ from tqdm import tqdm
 from diffusion_lib.data.folder import Pictures, describe, read_folder
 from diffusion_lib.models.checkpoints import SHIPPED, Model, load, save
 from diffusion_lib.models.copies import nearest, verdict
-from diffusion_lib.models.devices import pick_device
-from diffusion_lib.models.files import check_writable
 from diffusion_lib.models.images import save_grid
-from diffusion_lib.models.prepare import prepare
 from diffusion_lib.models.recipes import Distillation, Recipe, recipe_for
-from diffusion_lib.models.run import Run
 from diffusion_lib.models.sampling import sample
+from diffusion_lib.runtime.devices import pick_device
+from diffusion_lib.runtime.files import check_writable
+from diffusion_lib.trainer.prepare import prepare
+from diffusion_lib.trainer.run import Run
 
 SAVE_EVERY = 10.0  # seconds
 REPORT_EVERY = 10  # steps: reading a loss makes the CPU wait for a GPU

@@ -2,13 +2,15 @@
 
 import os
 import platform
+from collections.abc import Callable
 from importlib.util import find_spec
 
 import joblib
 import torch
 
-from diffusion_lib.denoisers import Network
-from diffusion_lib.models.settings import choose
+from diffusion_lib.runtime.arguments import choose
+
+Network = Callable[[torch.Tensor, torch.Tensor, torch.Tensor], torch.Tensor]
 
 
 def pick_device(name: str | torch.device | None = None) -> torch.device:

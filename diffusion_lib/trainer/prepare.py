@@ -10,27 +10,22 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from diffusion_lib.data.digits import mnist_pictures
 from diffusion_lib.data.folder import Pictures
-from diffusion_lib.data.mnist import mnist_pictures
 from diffusion_lib.denoisers import Network
 from diffusion_lib.distillation import distribution_matching
 from diffusion_lib.guidance import guided_network
-from diffusion_lib.models import devices
 from diffusion_lib.models.checkpoints import Model, load
 from diffusion_lib.models.images import from_pixels
 from diffusion_lib.models.muon import Muon
 from diffusion_lib.models.recipes import Distillation, Recipe
-from diffusion_lib.models.run import Run
 from diffusion_lib.models.sampling import sample
-from diffusion_lib.models.settings import (
-    MAX_SEED,
-    Settings,
-    choose,
-    require_number,
-    require_whole,
-)
+from diffusion_lib.models.settings import Settings
+from diffusion_lib.runtime import devices
+from diffusion_lib.runtime.arguments import MAX_SEED, choose, require_number, require_whole
 from diffusion_lib.schedules import SCHEDULES, Level
 from diffusion_lib.targets import TARGETS
+from diffusion_lib.trainer.run import Run
 from diffusion_lib.training import (
     EMA,
     Batch,

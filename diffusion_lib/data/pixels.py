@@ -1,0 +1,14 @@
+"""Pictures as bytes, from 0 to 255, and as the numbers that diffuse, from −1 to 1."""
+
+import torch
+from torch import Tensor
+
+
+def from_pixels(pixels: Tensor) -> Tensor:
+    """From 0 … 255 to −1 … 1."""
+    return pixels.div(127.5).sub_(1)
+
+
+def to_pixels(images: Tensor) -> Tensor:
+    """From −1 … 1 to the nearest bytes."""
+    return ((images.clamp(-1, 1) + 1) * 127.5).round().to(torch.uint8)

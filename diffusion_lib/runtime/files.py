@@ -1,0 +1,91 @@
+"""Writing files without losing anything."""
+
+import itertools
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+ASSETS = Path(__file__).parents[1] / "assets"
+RESTORE = "install the course again, or in a clone run `git restore diffusion_lib/assets`"
+
+
+class Exists(ValueError):
+    """A file is in the way, and nobody asked for it to be replaced."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(
+            f"{path} exists: choose another name, or "
+            "replace it with --overwrite (in Python, overwrite=True)"
+        )
+
+
+def remedy_for(path: Path) -> str:
+    return RESTORE if ASSETS in path.parents else "copy it again, or train a new one"
+
+
+@contextmanager
+def draft_of(path: Path) -> Iterator[Path]:
+    """A name beside `path` that no other writer has. Whatever is left under it is deleted."""
+    draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        yield draft
+    except OSError as error:
+        raise ValueError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def check_writable(path: Path, overwrite: bool = True) -> None:
+    """Find out now, not after an hour's work, that a file cannot be written."""
+    if os.path.isdir(path):
+        raise ValueError(f"cannot write {path}: it is a folder")
+    with draft_of(path) as draft:
+        draft.touch()
+        with suppress(FileNotFoundError):
+            path.lstat()  # fails if the name is too long
+    if not overwrite and os.path.lexists(path):
+        raise Exists(path)
+
+
+def write_atomically(
+    path: Path, content: bytes, overwrite: bool = True, private_as: Path | None = None
+) -> None:
+    """Whatever happens, the path holds either its old content or all of the new.
+
+    A file that is replaced keeps its permissions. A new one takes those of `private_as`, if that
+    exists.
+    """
+    if overwrite and os.path.islink(path):
+        path = Path(os.path.realpath(path))
+    with draft_of(path) as draft:
+        with draft.open("xb") as file:
+            if original := next((p for p in (path, private_as) if p and p.exists()), None):
+                shutil.copymode(original, draft)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        if not overwrite:
+            try:
+                path.touch(exist_ok=False)  # of two writers, only one gets past this
+            except FileExistsError:
+                raise Exists(path) from None
+        draft.replace(path)
+
+
+def unused(name: str | Path) -> Path:
+    """The first of name-1.ext, name-2.ext, … that does not exist."""
+    path = Path(name)
+    numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(1))
+    return next(path for path in numbered if not os.path.lexists(path))
+
+
+def write_numbered(name: str | Path, content: bytes) -> Path:
+    """Write to `unused(name)`, even if another program is doing the same, and return that path."""
+    while True:
+        with suppress(Exists):
+            write_atomically(path := unused(name), content, overwrite=False)
+            return path
