@@ -11,7 +11,7 @@ import diffusion_lib as dl
 from diffusion_lib import show
 from diffusion_lib.mlp import MLP
 from diffusion_lib.models.checkpoints import SHIPPED
-from diffusion_lib.show.playground import FIRST, NO_LABEL
+from diffusion_lib.show.workbench import FIRST, NO_LABEL
 
 
 @pytest.fixture(autouse=True)

@@ -3,9 +3,9 @@
 from diffusion_lib.show.explorer import explore, record
 from diffusion_lib.show.panels import arrows, bars, cloud, curves, histogram, paths, rotation
 from diffusion_lib.show.pictures import Screen, digits, figure
-from diffusion_lib.show.playground import playground
-from diffusion_lib.show.scrubber import film, replay, scrubber, strip
+from diffusion_lib.show.scrubbing import film, replay, scrubber, strip
 from diffusion_lib.show.text import scores, source, table
+from diffusion_lib.show.workbench import playground
 
 __all__ = [
     "Screen",

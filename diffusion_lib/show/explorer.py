@@ -10,7 +10,7 @@ import ipywidgets
 
 from diffusion_lib.samplers import State
 from diffusion_lib.show.pictures import Picture
-from diffusion_lib.show.scrubber import Scrubber
+from diffusion_lib.show.scrubbing import Scrubber
 
 NO_KERNEL = "<p><em>Run this cell to get its controls.</em></p>"
 running: ContextVar["Explorer | None"] = ContextVar("running", default=None)

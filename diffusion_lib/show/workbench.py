@@ -19,7 +19,7 @@ from diffusion_lib.runtime.files import unused, write_atomically
 from diffusion_lib.samplers import State
 from diffusion_lib.show.explorer import Display, with_still
 from diffusion_lib.show.pictures import Picture, digits
-from diffusion_lib.show.scrubber import replay
+from diffusion_lib.show.scrubbing import replay
 from diffusion_lib.show.trials import Trial, model_names, sweep
 
 NO_LABEL = "none / any"  # no folder can have this name
