@@ -3,6 +3,9 @@
 import torch
 from torch import Tensor
 
+# The "Software" text of every PNG that the course draws, so that it is never taken for data.
+OWN_MARK = "diffusion-course"
+
 
 def from_pixels(pixels: Tensor) -> Tensor:
     """From 0 … 255 to −1 … 1."""
