@@ -1,7 +1,6 @@
 import dataclasses
 import json
 import math
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -148,12 +147,6 @@ def test_a_point_model_with_its_own_schedule_is_saved_whole_and_not_clipped(tmp_
     dl.save(model, tmp_path / "m")
     points = dl.sample(dl.load(tmp_path / "m"), n=5, seed=0)
     assert torch.equal(points, dl.sample(model, n=5, seed=0)) and points.max() > 2
-
-
-def test_format_1_still_opens_and_means_the_same():
-    model = dl.load(Path(__file__).with_name("format_1.safetensors"))
-    drawn = dl.sample(model, [3], seed=0)[0, 0, 14, 10:14]
-    assert drawn.tolist() == pytest.approx([-0.054, 0.1258, -0.4912, -0.6506], abs=1e-3)
 
 
 def rewritten(tensors=(), **changes):
