@@ -37,15 +37,15 @@ predicts $\varepsilon$. **About 90 minutes.**
 
 ## Stage 1: a schedule
 
-Return $\bar\alpha$ for each of $T$ times. It must fall from almost 1 to almost 0. But lesson 05
-showed what an $\varepsilon$-model does *too* close to 0, and this data cannot be clipped, so end
-between $10^{-6}$ and $10^{-3}$.
+Return $\bar\alpha$ for each of $T$ times. It must fall gradually, from between 0.99 and 1 to almost 0.
+But lesson 05 showed what an $\varepsilon$-model does *too* close to 0, and this data cannot be
+clipped, so end between $10^{-6}$ and $10^{-3}$.
 """
 
 
 # %% tags=["exercise"]
 def my_schedule(T):
-    """A float32 tensor of T values of ᾱ."""
+    """A tensor of T values of ᾱ."""
     ...
 
 
@@ -89,8 +89,8 @@ r"""
 <details><summary>Hint</summary>
 
 Turn `t` into sines and cosines at a few speeds, as in lesson 07, and join them to `x` with
-`torch.cat`. Then use linear layers with `nn.SiLU` between them. Residual blocks train faster than a
-plain stack.
+`torch.cat`. Then use linear layers with `nn.SiLU` between them, and nothing after the last: noise
+can be any number. Residual blocks train faster than a plain stack.
 
 </details>
 <details><summary>Solution</summary>
@@ -118,7 +118,7 @@ def my_network(d):
 
 ## Stage 3: the loss
 
-This time nobody hands you the times or the noise. Draw them yourself.
+This time nobody hands you the times or the noise. Draw them yourself, afresh for each point.
 """
 
 
@@ -153,7 +153,7 @@ def my_loss(network, x0, alpha_bars):
 ## Stage 4: the training loop
 
 `batch_loss(x0)` gives the loss on a batch. The optimizer, the size of a batch and the learning rate
-are up to you.
+are up to you. Runs are short: the check takes 200 steps, and the two models below 1,500 and 4,000.
 """
 
 
@@ -170,7 +170,8 @@ r"""
 <details><summary>Hint</summary>
 
 Adam at about 0.003, with batches of 256, works. Each step clears the gradients, calls `backward`,
-and steps. A rate that falls to zero does the job of an EMA.
+and steps. A rate that falls to zero does the job of an EMA. If you do keep an EMA, a decay of 0.99
+suits runs this short.
 
 </details>
 <details><summary>Solution</summary>
