@@ -25,7 +25,7 @@ def released(name):
 def test_a_released_checkpoint_draws_the_same_samples(name):
     expected = safetensors.torch.load_file(CHECKPOINTS / "samples.safetensors")[name]
     drawn = dl.sample(released(Path(name).parent), seed=0, **DRAWINGS[name])
-    assert_close(drawn, expected, atol=1e-3, rtol=0)
+    assert_close(drawn, expected, atol=1e-4, rtol=0)
 
 
 def test_a_released_checkpoint_describes_itself_as_it_did():

@@ -1,0 +1,195 @@
+# %% [markdown]
+r"""
+# 00 · Start here
+
+A diffusion model turns random noise into a picture by removing a little of the noise at a time.
+In this lesson you watch one do it. In the next six you write each of its parts yourself.
+
+You need Python, basic PyTorch and first-year probability. You need no GPU and no internet: the
+trained models come with the course. **About 15 minutes.**
+
+Choose **Run ▸ Run All Cells** in the menu now, then read on. Do the same whenever you open a
+lesson. It works before you have answered anything.
+"""
+
+# %%
+# No diffusion_lib, as on Colab? Upload the course's folder and `pip install` that folder first.
+import torch
+from ipywidgets import Dropdown
+
+import diffusion_lib as dl
+from diffusion_lib import show
+from diffusion_lib.course import check
+from diffusion_lib.samplers import noise_source, trajectory
+
+model = dl.load("mnist")
+model
+
+# %% [markdown]
+r"""
+## Draw a digit
+
+Pick a digit and press **Generate**. Then drag the slider under the pictures from left to right,
+or press **Play**. Don't study the code yet: by lesson 06 you will know every name in it.
+"""
+
+
+# %% slides=["What can the very first guess look like?"]
+def generate(digit, seed):
+    best = model.defaults
+    draw_noise = noise_source((1, 1, 28, 28), seed)
+    denoiser = model.denoiser(digit, best.guidance, best.guide_between)
+    levels = model.schedule.levels(best.steps)
+    states = show.record(trajectory(denoiser, best.step, draw_noise(), levels, draw_noise))
+    return show.replay(states, alt=f"Noise turns step by step into a handwritten {digit}.")
+
+
+show.explore(generate, button="Generate", digit=Dropdown(options=range(10), value=3))
+
+# %% [markdown]
+r"""
+The **noisy image** starts as 784 random numbers. At each step a neural network looks at it and
+guesses the clean picture underneath: that is the **estimate of x0**. The image is moved a little
+towards the guess, and the network looks again.
+
+**Predict, then drag.** At the very first step there is nothing in the noise to find. What can the
+network's guess look like? Press Generate a few times, and each time drag to the far left.
+
+<details><summary>Answer</summary>
+
+A blur of the digit you asked for, and nearly the same blur every time. With nothing to go on, the
+safest guess is the average of all such digits. The slant and the thickness of this particular one
+are settled later, by the noise. Lesson 02 explains why the guess is an average.
+
+</details>
+
+## A hundred digits
+
+New noise gives new handwriting. `dl.sample` does what `generate` did, and returns only the last
+image of each run.
+"""
+
+# %% tags=["thumbnail"] slides=["New noise gives new handwriting"]
+labels = torch.arange(10).repeat(10)
+images = dl.sample(model, labels, seed=0)
+show.digits(images, range(10), alt="Ten rows of generated digits, a column for each of 0 to 9.")
+
+# %% [markdown]
+r"""
+The model learned from MNIST, a set of 60,000 handwritten digits. Are its own digits readable? This
+course measures such things. A separate small network, trained only to read digits, checks them:
+"""
+
+# %%
+accuracy = dl.quality(images, labels).accuracy
+print(f"{accuracy:.0%} are read as the digit that was asked for")
+
+# %% [markdown]
+r"""
+## The map
+
+A diffusion model is two short loops.
+
+- **The training loop** adds noise to real images, and teaches a network to undo it.
+- **The sampling loop** starts from pure noise, and uses that network again and again.
+
+The loops never change. What the well-known papers change is one of four pieces that plug into them:
+
+| piece | it decides | first choice | swapped for |
+|---|---|---|---|
+| **schedule** | how much of the image is left at time $t$ | linear, in [01](01_forward_noise.ipynb) | cosine, in [05](05_cosine_schedule.ipynb) |
+| **target** | what the network predicts | the noise, in [02](02_ddpm.ipynb) | the image, or a mix called $v$, in [04](04_v_prediction.ipynb) |
+| **step** | how to get from one noise level to the next | DDPM, in [02](02_ddpm.ipynb) | DDIM, in [03](03_ddim.ipynb) |
+| **guidance** | how hard to push towards a label | none | classifier-free, in [06](06_classifier_free_guidance.ipynb) |
+
+That is Part I. Part II, from [07](07_train_your_own.ipynb) on, trains your own models and reaches
+today's methods, and the [playground](playground.ipynb) has every knob in one place. Two appendices
+are optional. [A](A_probability.ipynb) refreshes the probability, and [B](B_elbo.ipynb) derives the
+loss the way the papers do.
+
+## How the exercises work
+
+In each lesson you write its central function, and `check` tells you whether it is right. If it is,
+your function makes the pictures that follow. If not, the library's stands in, so you are never stuck.
+
+Try one. Image files hold pixels from 0 (black) to 255 (white). Our models want them from −1 to 1,
+centred on zero like the noise. Replace the `...` with a `return` line, and run the cell with
+Shift+Enter. Get it wrong on purpose first, with `return pixels / 255`.
+"""
+
+
+# %% tags=["exercise"]
+def my_scale_pixels(pixels):
+    """Map a tensor of values in [0, 255] to [-1, 1]."""
+    ...
+
+
+scale_pixels = check("scale_pixels", my_scale_pixels)
+
+# %% [markdown]
+r"""
+<details><summary>Hint</summary>
+
+Divide so that the range is 0 to 2, then subtract.
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_scale_pixels(pixels):
+    return pixels / 127.5 - 1
+```
+
+</details>
+
+After an exercise passes, choose **Run ▸ Run Selected Cell and All Below** to redraw the rest.
+"""
+
+# %%
+ramp = torch.linspace(0, 255, 10).view(10, 1, 1, 1).expand(10, 1, 28, 28)
+show.digits(
+    {f"{scale_pixels.whose} scaling": scale_pixels(ramp)},
+    ramp[:, 0, 0, 0].round().int().tolist(),
+    alt="Ten squares, from black at pixel value 0 to white at 255.",
+)
+
+# %% [markdown]
+r"""
+## Notation
+
+Come back to this table when you need it; each symbol is explained where it first appears. The last
+three columns are for when you read the papers, which do not agree with each other.
+
+| here | in code | meaning | DDPM | DDIM | v-prediction |
+|---|---|---|---|---|---|
+| $x_0$ | `x0` | clean data | $x_0$ | $x_0$ | $x$ |
+| $x_t$ | `x_t`, `x` | noisy data at time $t$ | $x_t$ | $x_t$ | $z_t$ |
+| $\varepsilon$ | `eps` | all the noise in $x_t$, scaled to $\mathcal N(0, I)$ | $\epsilon$ | $\epsilon$ | $\epsilon$ |
+| $z$ | `z` | fresh noise, drawn in one step | $z$ | $\epsilon_t$ | |
+| $\hat x_0,\ \hat\varepsilon$ | `estimate.x0`, `estimate.eps` | the network's estimates | $\hat x_0,\ \epsilon_\theta$ | $f_\theta,\ \epsilon_\theta$ | $\hat x_\theta,\ \hat\epsilon_\theta$ |
+| $\beta_t$ | `betas[t]` | variance added by one step | $\beta_t$ | | |
+| $\alpha_t$ | `alpha` | $1-\beta_t$ | $\alpha_t$ | $\alpha_t/\alpha_{t-1}$ | |
+| $\bar\alpha_t$ | `alpha_bar` | product of the $\alpha$s so far | $\bar\alpha_t$ | $\alpha_t$ | $\alpha_t^2$ |
+| $\sqrt{\bar\alpha_t}$ | `level.signal` | weight of the data in $x_t$ | $\sqrt{\bar\alpha_t}$ | $\sqrt{\alpha_t}$ | $\alpha_t$ |
+| $\sqrt{1-\bar\alpha_t}$ | `level.noise` | weight of the noise in $x_t$ | $\sqrt{1-\bar\alpha_t}$ | $\sqrt{1-\alpha_t}$ | $\sigma_t$ |
+| $x',\ \bar\alpha'$ | `to`, `alpha_bar_to` | where a sampling step lands | $x_{t-1},\ \bar\alpha_{t-1}$ | $x_{t-1},\ \alpha_{t-1}$ | $z_s,\ \alpha_s^2$ |
+| $t$ | `t` | time: 0 to 999 | 1 to 1000 | 1 to 1000 | 0 to 1, continuous |
+| SNR | `level.snr` | $\bar\alpha_t/(1-\bar\alpha_t)$ | | | $e^{\lambda_t}$ |
+| $\sigma,\ \eta$ | `eta` | a step's fresh noise, and its dial | $\sigma_t$ | $\sigma_t,\ \eta$ | |
+| $v$ | `v` | a mix of $x_0$ and $\varepsilon$ | | | $v$ |
+| $c,\ w$ | `labels`, `w` | the label, and how hard to push towards it | | | |
+
+Two traps. The letter $\alpha$ means three different things in the three papers. And we count steps
+from 0, as Python does, so at $t = 0$ one tiny step of noise has already been added. The symbol
+$x_0$ is only a name, and always means the clean data.
+
+Some lessons mention a terminal command, `diffusion-course …`. If you started the course with
+`python3 run.py`, write `python3 run.py …` in its place, in the same folder as before. For a fresh
+copy of lesson 03 beside your own, for example, it is `start --fresh 03`.
+
+The papers: DDPM is [Ho, Jain & Abbeel (2020)](https://arxiv.org/abs/2006.11239), DDIM is
+[Song, Meng & Ermon (2021)](https://arxiv.org/abs/2010.02502), and v-prediction is
+[Salimans & Ho (2022)](https://arxiv.org/abs/2202.00512).
+
+**Next:** [01 · Forward noise](01_forward_noise.ipynb). Before we can remove noise, we have to add it.
+"""

@@ -1,0 +1,534 @@
+# %% [markdown] slides=["* The jump, solved for the image"]
+r"""
+# 02 · DDPM: learning the way back
+
+We can turn data into noise. Can we simply solve the jump for $x_0$?
+
+$$x_0 = \frac{x_t - \sqrt{1-\bar\alpha_t}\;\varepsilon}{\sqrt{\bar\alpha_t}}$$
+"""
+
+# %% slides=["Only the true noise gives the image back"]
+# No diffusion_lib, as on Colab? Upload the course's folder and `pip install` that folder first.
+import torch
+from ipywidgets import Dropdown, FloatSlider
+
+import diffusion_lib as dl
+from diffusion_lib import show
+from diffusion_lib.course import check
+from diffusion_lib.data import five_modes, one_of_each
+from diffusion_lib.denoisers import network_denoiser
+from diffusion_lib.mlp import MLP
+from diffusion_lib.samplers import final, noise_source, trajectory
+from diffusion_lib.schedules import add_noise, linear
+from diffusion_lib.targets import EPS
+from diffusion_lib.training import denoising_loss, fit, linear_decay, noisy_batches
+
+torch.manual_seed(0)
+schedule = linear()
+
+digits, at_300 = one_of_each(), schedule.level(300)
+true_eps, other_eps = torch.randn(2, *digits.shape)
+noisy = add_noise(digits, true_eps, at_300)
+show.digits(
+    {
+        "t = 300": noisy,
+        "with the true ε": (noisy - at_300.noise * true_eps) / at_300.signal,
+        "with another ε": (noisy - at_300.noise * other_eps) / at_300.signal,
+    },
+    alt="Noisy digits. Removing the true noise restores them; removing other noise ruins them.",
+)
+
+# %% [markdown] slides=["* The loss"]
+r"""
+Only if we know the noise. So we will train a network to guess it. The result is the *denoising
+diffusion probabilistic model*, DDPM. By the end you will have written its loss and its sampling
+step, trained one on points, and drawn digits. **Two classes of about 50 minutes**, with a break marked.
+
+## Part 1: the loss
+
+An older way to train a generator, the GAN, sets it against a second network that tries to spot
+fakes. Each keeps changing the other's goal, so training can swing about, and the generator can win
+by making only a few kinds of picture.
+
+Diffusion needs no contest. We added the noise ourselves, so every example comes with its right
+answer, and training is ordinary regression:
+
+1. Take a data point $x_0$, a random time $t$, and noise $\varepsilon$.
+2. Jump to $x_t$.
+3. Show the network $x_t$ and $t$. It answers $\hat\varepsilon$; a hat marks an estimate.
+4. The loss is the mean squared error (MSE). With $\mathbb E$ for the mean over all three draws,
+
+$$\text{loss} = \mathbb E\big[(\hat\varepsilon - \varepsilon)^2\big].$$
+
+What the network predicts is our second piece, the **target**. Here it is $\varepsilon$.
+
+Our data is a mixture of five small Gaussians, called its *modes*, of unequal weight. A good
+generator must find all five, each as often as it should.
+"""
+
+# %% slides=["Five modes, of unequal weight"]
+mixture = five_modes()
+data = mixture.sample(50_000)
+shown = data[:1500]
+show.figure(
+    show.cloud(shown, "the data"),
+    show.bars(range(1, 6), {"share": mixture.weights}, "mode, clockwise from the top", "share"),
+    alt="Five clusters on a ring, holding 35, 25, 15, 15 and 10 per cent of the points.",
+)
+
+# %% [markdown]
+r"""
+The library does step 1. A *batch* holds 256 points, and for each its own noise and its own level.
+It also holds labels. We have no use for those until the digits, so here they are all 0.
+"""
+
+# %%
+batches = noisy_batches(data, schedule, size=256)
+x0, labels, eps, level = batches(0)  # batch number 0
+{"x0": x0.shape, "labels": labels.shape, "eps": eps.shape, "t, signal, noise": level.t.shape}
+
+# %% [markdown]
+r"""
+### Exercise: the loss
+
+Write steps 2 to 4. Call the network as `network(x_t, t, labels)`. The weights `level.signal` and
+`level.noise` are columns, so they multiply `x0` and `eps` row by row.
+"""
+
+
+# %% tags=["exercise"]
+def my_loss(network, batch):
+    """One number: the mean squared error of the network's guess at the noise."""
+    x0, labels, eps, level = batch
+    t = level.t.flatten()
+    ...
+
+
+noise_loss = check("noise_loss", my_loss)
+
+# %% [markdown]
+r"""
+<details><summary>Hint</summary>
+
+Two lines. The first is lesson 01's jump, with the square roots already taken. The second subtracts
+`eps` from the network's answer, squares, and takes `.mean()`.
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_loss(network, batch):
+    x0, labels, eps, level = batch
+    t = level.t.flatten()
+    x_t = level.signal * x0 + level.noise * eps
+    return ((network(x_t, t, labels) - eps) ** 2).mean()
+```
+
+</details>
+
+Here is **the training loop**, printed from the library. It takes the loss as an argument, so
+yours plugs straight in. This same loop trained every model in the course.
+"""
+
+# %%
+show.source(fit)
+
+# %% [markdown]
+r"""
+### Train it
+
+`fit` hands back control after every step, so we can watch.
+
+We also have something rare to compare with. For a Gaussian mixture, the best possible guess has a
+formula; `mixture.denoiser` computes it. A **denoiser** is any function that takes $x_t$ and a
+level, and returns the two estimates $\hat x_0$ and $\hat\varepsilon$. `network_denoiser` makes one
+from our network. Told that the target is `EPS`, it gets $\hat x_0$ from $\hat\varepsilon$ by the
+formula at the top of this page.
+"""
+
+# %%
+network = MLP()  # four linear layers
+learned, exact = network_denoiser(network, EPS), mixture.denoiser
+
+test = noisy_batches(mixture.sample(10_000, seed=1), schedule, size=10_000, seed=1)(0)
+test_x = add_noise(test.x0, test.eps, test.level)
+best_eps = exact(test_x, test.level).eps
+best_loss = (best_eps - test.eps).square().mean()
+
+# %% slides=["The loss stalls; the network goes on learning"]
+steps = 3000
+optimizer = torch.optim.Adam(network.parameters())
+learning_rate = linear_decay(1e-2, steps)  # falls to zero by the end
+training = fit(network, noise_loss, batches, optimizer, learning_rate, range(steps))
+
+watched, test_losses, gaps = [], [], []
+for done, _ in enumerate(training, 1):
+    if done % 100 == 0 or done == 10:
+        guess = learned(test_x, test.level).eps.detach()  # the value, without its gradient
+        watched.append(done)
+        test_losses.append((guess - test.eps).square().mean())
+        gaps.append((guess - best_eps).square().mean())
+
+print(
+    f"trained with {noise_loss.whose} loss: {test_losses[-1]:.3f}; best possible: {best_loss:.3f}"
+)
+show.figure(
+    show.curves(watched, {"network": test_losses}, "step", "loss", floor=("exact", best_loss)),
+    show.curves(watched, {"gap": gaps}, "step", "squared gap to the exact denoiser", log="y"),
+    alt="The loss levels off just above the exact denoiser's, while the gap between them keeps falling.",
+)
+
+# %% [markdown] slides=["The MSE learns a mean"]
+r"""
+**Measured: the network approaches the exact denoiser.** The loss soon stalls, far above zero, and
+yet on the right you can see the network still improving. Even the exact denoiser has a loss. Why?
+
+### What the MSE learns
+
+Many pairs $(x_0, \varepsilon)$ lead to the same $x_t$, and the network must give one answer for them
+all. The one number with the least squared error to a set of numbers is their mean. So the best
+answer is a *conditional mean* ([appendix A](A_probability.ipynb)):
+
+$$\hat\varepsilon = \mathbb E[\varepsilon \mid x_t], \qquad \hat x_0 = \mathbb E[x_0 \mid x_t].$$
+
+In words: $\hat x_0$ is the average of all the data that could have led here, each weighted by how
+likely that is. The spread around that average is loss that no training can remove.
+
+So $\hat\varepsilon$ is not random at all. It is a smooth field of arrows, and they point *away* from
+the data, since that is the way the noise must have pushed.
+"""
+
+# %% tags=["thumbnail"] slides=["The predicted noise points away from the data"]
+ticks = torch.linspace(-3.2, 3.2, 13)
+grid, at_150 = torch.cartesian_prod(ticks, ticks), schedule.level(150)
+blurred = add_noise(shown, torch.randn_like(shown), at_150)
+show.figure(
+    show.arrows(grid, learned(grid, at_150).eps, "ε from the network, t = 150", behind=blurred),
+    show.arrows(grid, exact(grid, at_150).eps, "ε from the exact denoiser", behind=blurred),
+    alt="Two nearly equal fields of arrows, which point away from the five blurred clusters.",
+)
+
+# %% [markdown] slides=["Noisy data is an average of bumps", "", "", "* Tweedie's formula"]
+r"""
+Reversed, the arrows lead uphill, towards where noisy data is dense. That is exact. Let $p(x_t)$ be
+the density of the noisy data. It is an average of Gaussian bumps, one for each $x_0$:
+
+$$p(x_t) = \int p(x_t \mid x_0)\,p(x_0)\,dx_0, \qquad
+p(x_t \mid x_0) \propto \exp\!\Big(-\frac{\|x_t - \sqrt{\bar\alpha_t}\,x_0\|^2}{2(1-\bar\alpha_t)}\Big).$$
+
+Here $\propto$ means "up to a constant factor", and $\|\cdot\|$ is a vector's length. The gradient
+$\nabla$ of one bump with respect to $x_t$ is, by the chain rule, the bump itself times
+
+$$-\frac{x_t - \sqrt{\bar\alpha_t}\,x_0}{1-\bar\alpha_t} = -\frac{\varepsilon}{\sqrt{1-\bar\alpha_t}}.$$
+
+The gradient of the average is the average of those gradients. Divide it by $p(x_t)$:
+
+$$\frac{\nabla p(x_t)}{p(x_t)} = \int \Big(-\frac{\varepsilon}{\sqrt{1-\bar\alpha_t}}\Big)\,
+\underbrace{\frac{p(x_t \mid x_0)\,p(x_0)}{p(x_t)}}_{p(x_0 \mid x_t),\ \text{by Bayes' rule}}\,dx_0.$$
+
+The left side is $\nabla \log p(x_t)$. The right side is a mean over the $x_0$ that could have led to $x_t$:
+
+$$\nabla \log p(x_t) = -\frac{\mathbb E[\varepsilon \mid x_t]}{\sqrt{1-\bar\alpha_t}}.$$
+
+This is **Tweedie's formula**, and the left side is called the **score**. To predict the noise is to
+learn which way the data gets more likely. Autograd can check it:
+"""
+
+# %%
+probe = grid.clone().requires_grad_()
+log_p = mixture.log_joint(probe, at_150).logsumexp(1)  # add up the five modes' densities
+(score,) = torch.autograd.grad(log_p.sum(), probe)
+tweedie_gap = (score + exact(grid, at_150).eps / at_150.noise).abs().max()
+print(f"largest score: {score.abs().max():.1f}; largest disagreement: {tweedie_gap:.0e}")
+
+# %% [markdown]
+r"""
+---
+**Break.** So far: a network trained by MSE to predict the noise learns the average of all the clean
+points that could lie behind a noisy one. If you come back later, choose Run All first.
+
+---
+
+## Part 2: the step
+
+### Why not go back in one go?
+
+We have $\hat x_0$. Why not draw noise, ask for $\hat x_0$, and stop? Try it from three levels, with
+the exact denoiser so that the network cannot be blamed.
+"""
+
+
+# %% slides=["Why not go back in one go?"]
+def in_one_go(t):
+    level = schedule.level(t)
+    return exact(add_noise(shown, torch.randn_like(shown), level), level).x0
+
+
+show.figure(
+    *(show.cloud(in_one_go(t), f"x0 estimated at t = {t}", behind=shown) for t in (999, 400, 50)),
+    alt="From t = 999 all estimates fall on one central spot, from 400 between the clusters, from 50 on them.",
+)
+
+# %% [markdown] slides=["Precisions add", "The mean leans to the sharper clue", "* The DDPM step"]
+r"""
+From pure noise, every estimate is the mean of the whole data set, a place where there is no data.
+An average is a good sample only when little doubt is left. So we take a *small* step towards it, and
+ask again. How to take it is our third piece, the **step**.
+
+### One step back
+
+We stand at $x_t$, with $\bar\alpha$, and want the point $x'$ one step earlier, with the slightly
+larger $\bar\alpha'$. The forward step between the two had $\alpha = \bar\alpha/\bar\alpha'$ and
+$\beta = 1-\alpha$.
+
+Suppose for a moment that we knew $x_0$. Then we would have two clues about $x'$:
+
+| clue | from lesson 01 | so $x'$ is near | with variance |
+|---|---|---|---|
+| it came from $x_0$ | $x' = \sqrt{\bar\alpha'}\,x_0 + \sqrt{1-\bar\alpha'}\,\varepsilon'$ | $\sqrt{\bar\alpha'}\,x_0$ | $1-\bar\alpha'$ |
+| it led to $x_t$ | $x_t = \sqrt{\alpha}\,x' + \sqrt{\beta}\,z$ | $x_t/\sqrt\alpha$ | $\beta/\alpha$ |
+
+Two Gaussian clues combine into one Gaussian, the *posterior* ([appendix A](A_probability.ipynb)).
+Call 1/variance the *precision*. The precisions add, which gives the posterior's variance
+$\tilde\beta$, "beta tilde". Use $\alpha\bar\alpha' = \bar\alpha$, and then $\beta + \alpha = 1$:
+
+$$\frac1{\tilde\beta} = \frac{1}{1-\bar\alpha'} + \frac{\alpha}{\beta}
+= \frac{\beta + \alpha - \bar\alpha}{(1-\bar\alpha')\,\beta}
+\qquad\Longrightarrow\qquad \tilde\beta = \frac{1-\bar\alpha'}{1-\bar\alpha}\,\beta.$$
+
+Its mean is the average of the two clues, each weighted by its share of the precision:
+
+$$\mu = \frac{\tilde\beta}{1-\bar\alpha'}\,\sqrt{\bar\alpha'}\,x_0 + \frac{\tilde\beta\,\alpha}{\beta}\,\frac{x_t}{\sqrt\alpha}
+= \frac{\sqrt{\bar\alpha'}\,\beta}{1-\bar\alpha}\,x_0 + \frac{\sqrt\alpha\,(1-\bar\alpha')}{1-\bar\alpha}\,x_t.$$
+
+We do not know $x_0$, so we use $\hat x_0$. Since $\mu$ is linear in $x_0$, the right mean for $x_0$
+gives the right mean for $x'$. We ignore only the doubt about $x_0$, which hardly matters when the
+step is small. This is the DDPM step:
+
+$$\boxed{\,x' = \frac{\sqrt{\bar\alpha'}\,\beta}{1-\bar\alpha}\,\hat x_0 + \frac{\sqrt\alpha\,(1-\bar\alpha')}{1-\bar\alpha}\,x_t + \sqrt{\tilde\beta}\;z\,}$$
+
+### Exercise: the reverse step
+"""
+
+
+# %% tags=["exercise"]
+def my_reverse_step(x_t, x0, alpha_bar, alpha_bar_to, z):
+    """x′, from x_t, the estimate x0, ᾱ now, ᾱ′ at the destination, and fresh noise z."""
+    ...
+
+
+reverse_step = check("reverse_step", my_reverse_step)
+
+# %% [markdown]
+r"""
+<details><summary>Hint</summary>
+
+Work out `alpha`, `beta` and `beta_tilde` first, a line each, then copy the box. The last step, where
+$\bar\alpha' = 1$, needs no special case.
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_reverse_step(x_t, x0, alpha_bar, alpha_bar_to, z):
+    alpha = alpha_bar / alpha_bar_to
+    beta = 1 - alpha
+    beta_tilde = (1 - alpha_bar_to) / (1 - alpha_bar) * beta
+    x0_weight = alpha_bar_to.sqrt() * beta / (1 - alpha_bar)
+    x_weight = alpha.sqrt() * (1 - alpha_bar_to) / (1 - alpha_bar)
+    return x0_weight * x0 + x_weight * x_t + beta_tilde.sqrt() * z
+```
+
+</details>
+
+Here is **the sampling loop**, the other loop that never changes. At each level, `look` calls the
+denoiser and returns a *state*: the point `x`, its `level` and the `estimate`. Then the step moves on.
+"""
+
+# %%
+show.source(trajectory)
+
+# %% [markdown]
+r"""
+Two small functions plug yours into it. Our steps have no use for `previous`, the state before this
+one. `schedule.levels(1000)` lists the levels from $t = 999$ down to 0, and then the clean one.
+The loop with a step in it is called a **sampler**. `show.record` runs one and keeps its states, with
+a progress bar if a control started it.
+"""
+
+
+# %% slides=["Sampling, on points"]
+def ddpm_step(now, to, previous, draw_noise):
+    return reverse_step(now.x, now.estimate.x0, now.level.alpha_bar, to.alpha_bar, draw_noise())
+
+
+def run(denoiser, step, shape, steps=1000, seed=0):
+    draw_noise = noise_source(shape, seed)  # each call gives fresh N(0, I) noise
+    return trajectory(denoiser, step, draw_noise(), schedule.levels(steps), draw_noise)
+
+
+states = show.record(run(learned, ddpm_step, (3000, 2)), every=60)
+show.scrubber(
+    show.film("noisy points", (show.cloud(s.x[:800], behind=shown) for s in states)),
+    show.film("estimates", (show.cloud(s.estimate.x0[:800], "x0", behind=shown) for s in states)),
+    captions=(
+        f"t = {max(s.level.t, 0):.0f}, sampled with {reverse_step.whose} step" for s in states
+    ),
+    alt="A round cloud splits into five clusters, while the estimates spread from the centre to them.",
+)
+
+# %% [markdown]
+r"""
+Drag it. In the first few frames the network's estimates are wild; lesson 04 finds out why. Then they
+gather near the centre, and spread out as the doubt shrinks. The points follow them.
+
+### Measured: every mode, in proportion
+
+We count the samples in each mode. We also try what looks like an improvement: the same step
+*without* its fresh noise. We are trying to get rid of noise, after all.
+"""
+
+
+# %% slides=["What if we leave the noise out?"]
+def with_noise_times(amount):
+    def step(now, to, previous, draw_noise):
+        return ddpm_step(now, to, previous, lambda: amount * draw_noise())
+
+    return step
+
+
+samples = states[-1].x
+noiseless = final(run(exact, with_noise_times(0), (3000, 2)))  # `final` keeps only the last x
+shares = {
+    "data": mixture.weights,
+    "DDPM": mixture.shares(samples),
+    "no noise": mixture.shares(noiseless),
+}
+show.figure(
+    show.cloud(samples[:1500], "DDPM", behind=shown),
+    show.cloud(noiseless, "without its noise", behind=shown),
+    show.bars(range(1, 6), shares, "mode", "share of the points"),
+    alt="DDPM fills all five clusters in the data's proportions. Without noise, all points land on one spot.",
+)
+
+# %% [markdown]
+r"""
+DDPM gets every share right to within three percentage points. Without the noise, all 3,000 points
+end on one spot in the heaviest mode, even with the exact denoiser. The step is a *draw* from a
+distribution. Always taking its mean squeezes out a little variety each time, and a thousand steps
+leave none.
+
+## Digits
+
+For images, only the network changes. It is a *U-Net*, a convolutional network that works at more
+than one resolution. Treat it as a box: a noisy image, $t$ and a label go in, and $\hat\varepsilon$
+comes out, one number for each pixel. The label says which digit the training image showed, so the
+box learns the mean over *that digit's* images.
+
+`dl.load` gives a *model*: a network with its schedule and target. `eps-linear` was trained with the
+loss and the loop above, and `model.denoiser(labels)` makes its denoiser for those labels. That does
+one more thing. Real pixels lie between −1 and 1, so it clips $\hat x_0$ to that range, and recomputes
+$\hat\varepsilon$ so that the two still mix to $x_t$.
+
+### Predict, then drag
+
+We sample with all 1,000 steps. By which $t$ will the estimates have settled on their final
+handwriting: 800, 300 or 20?
+"""
+
+# %% slides=["When is the handwriting settled?"]
+model = dl.load("eps-linear")
+digit_states = show.record(
+    run(model.denoiser([2, 0, 2, 7]), ddpm_step, (4, 1, 28, 28), seed=4), every=25
+)
+print(f"sampled with {reverse_step.whose} step")
+show.replay(
+    digit_states,
+    columns=4,
+    start=0,
+    alt="Noise turns into 2, 0, 2, 7. The estimates are readable long before the noisy images are.",
+)
+
+# %% [markdown]
+r"""
+<details><summary>Answer</summary>
+
+By about 300. After a speckled start they are blurs, because they average over every way of
+writing that digit. They waver while the noise picks one, and after that they only sharpen.
+The last quarter of the run mostly cleans up an image that is already decided.
+
+Try other seeds. This small model botches about one digit in fifteen, which lesson 06 mends.
+
+</details>
+
+Now change how much fresh noise each step adds; 1 is what we derived. To keep it quick this uses 50
+longer steps, which the next lesson justifies. What do you expect at 0? And at 1.5?
+"""
+
+
+# %%
+def vary_noise(digit, noise):
+    states = show.record(run(model.denoiser(digit), with_noise_times(noise), (10, 1, 28, 28), 50))
+    return show.digits(states[-1].x, alt=f"Ten samples of {digit}, with the noise times {noise}.")
+
+
+show.explore(
+    vary_noise,
+    digit=Dropdown(options=range(10), value=4),
+    noise=FloatSlider(1.0, min=0, max=1.5, step=0.1),
+)
+
+# %% [markdown]
+r"""
+<details><summary>Answer</summary>
+
+At 0 the ten digits are almost the same, like the points on their one spot. Well above 1 they grow
+stray strokes: there is more noise in the image than the network was told to expect.
+
+</details>
+
+## What changed, and what stayed
+
+The schedule stayed. You added a **target** and a **step**, and met both loops. That is a complete
+diffusion model. Each of the next four lessons changes one piece. To be ready for that, the library's form of
+your loss asks the target for the right answer; `EPS.truth` just returns `eps`.
+"""
+
+# %%
+show.source(denoising_loss)
+
+# %% [markdown]
+r"""
+**How can random noise be predicted?** Alone, it cannot. But the network sees the noise mixed with
+data, and knows what data looks like. What does not look like data must be noise.
+
+**Why does the loss stall above zero?** Many noises fit the same $x_t$, and their mean is none of
+them. Judge a diffusion model by its samples: a flat loss does not mean that learning has stopped.
+
+**Why add noise back, except at the last step?** To keep the variety. At the last step
+$\bar\alpha' = 1$, so $\tilde\beta = 0$, and the box gives just $\hat x_0$.
+
+**The paper's step has no $\hat x_0$. Why does ours?** Put the formula for $\hat x_0$ into the box and
+you get the paper's mean, $\big(x_t - \beta\,\hat\varepsilon/\sqrt{1-\bar\alpha}\big)/\sqrt\alpha$. It
+is the same step. Going through $\hat x_0$ lets us clip it, and lets lesson 04 change the target
+without touching the step.
+
+**Papers.** [Ho, Jain & Abbeel (2020)](https://arxiv.org/abs/2006.11239), algorithms 1 and 2. They
+reach the loss by another road, which [appendix B](B_elbo.ipynb) follows. The link between denoising
+and the score is in Vincent (2011), *A connection between score matching and denoising autoencoders*.
+
+### Train your own
+
+In a terminal, this trains a digit model in two to four minutes, and saves a grid of its samples
+beside it. (`my-course` is the folder that holds this notebook.)
+
+```
+diffusion-course train --recipe quick --out my-course/mine.safetensors
+```
+
+So does `dl.train("quick", "mine.safetensors")` in a new cell. Then try
+`dl.sample(dl.load("mine.safetensors"), [1, 2, 3])`. To learn that fast, the recipe uses the pieces of
+later lessons.
+
+**Next:** [03 · DDIM](03_ddim.ipynb). A thousand network calls for one picture is a lot.
+"""

@@ -1,0 +1,496 @@
+# %% [markdown]
+r"""
+# 07 · Train your own
+
+So far the network has been a box that someone else trained. Here is the same box before training,
+beside the one that you have been using.
+"""
+
+# %% slides=["Before and after training"]
+# No diffusion_lib, as on Colab? Upload the course's folder and `pip install` that folder first.
+import copy
+
+import torch
+from ipywidgets import IntSlider
+from torch.nn import functional as F
+
+import diffusion_lib as dl
+from diffusion_lib import show
+from diffusion_lib.course import check, experiment, unused
+from diffusion_lib.data import mnist, one_of_each
+from diffusion_lib.models.muon import Muon
+from diffusion_lib.samplers import ddim, final, noise_source, trajectory
+from diffusion_lib.schedules import add_noise, cosine
+from diffusion_lib.targets import X0, V
+from diffusion_lib.training import denoising_loss, fit, linear_decay, noisy_batches
+from diffusion_lib.unet import Attention, Conditioning, ResidualBlock, UNet, sinusoidal
+
+torch.manual_seed(0)
+schedule, trained = cosine(), dl.load("v-cosine", device="cpu")
+
+
+def as_model(network):
+    """A network, with all that is needed to read its answers."""
+    classes = tuple("0123456789")
+    return dl.Model(network, schedule, V, (1, 28, 28), (-1, 1), classes, label_dropout=0.1)
+
+
+def draw(model):
+    draw_noise, denoiser = noise_source((10, 1, 28, 28), seed=0), model.denoiser(range(10))
+    states = trajectory(denoiser, ddim(1), draw_noise(), schedule.levels(15), draw_noise)
+    return final(states).nan_to_num()  # a ruined network answers NaN, which we show as grey
+
+
+show.digits(
+    {"untrained": draw(as_model(UNet())), "trained": draw(trained)},
+    alt="An untrained network draws ten squares of noise. The trained one draws the digits 0 to 9.",
+)
+
+# %% [markdown]
+r"""
+In this lesson you open the box, and then take it from the first row to the second yourself. You will
+also learn to recognise a run that has gone wrong. **Two classes of about 45 minutes**, with a break marked.
+
+## Part 1: inside the U-Net
+
+The network gets three things, $x_t$, $t$ and a label, and must answer with an image. Each of its parts
+solves one problem.
+
+### How do you tell a network the time?
+
+As one number, $t$ would be hard to use: 500 and 510 differ by 2%, and a network would need huge
+weights to act on that. So we show it the hands of many clocks, $\sin(\omega t)$ and $\cos(\omega t)$.
+Fast hands tell nearby times apart, and slow hands tell far ones apart.
+"""
+
+# %% slides=["Telling a network the time"]
+ts = torch.arange(0, 1000, 2)
+hands = sinusoidal(ts, 64)
+likeness = F.cosine_similarity(hands, hands[250:251])
+show.figure(
+    show.curves(
+        ts,
+        {"slow": hands[:, 26], "middling": hands[:, 17], "fast": hands[:, 8]},
+        "t",
+        "sin(ωt)",
+        ylim=(-2, 1.1),
+    ),
+    show.curves(ts, {"likeness": likeness}, "t", "likeness to t = 500"),
+    alt="Three sine waves of different speeds. Likeness to t = 500 peaks sharply there and falls off to both sides.",
+)
+
+# %% [markdown]
+r"""
+The 64 hands together are the **sinusoidal embedding** of $t$. On the right, the likeness of two embeddings (the
+cosine of the angle between them) falls quickly at first, and then slowly.
+
+A label has no order: 4 is no closer to 5 than to 9. So each label, and the null label, simply gets
+a vector of its own to learn. Time and label are added into one vector, the **condition**.
+"""
+
+# %%
+show.source(Conditioning)
+
+# %% [markdown] slides=["FiLM"]
+r"""
+### How does a vector steer an image?
+
+A *convolution* slides one small grid of weights, here 3 × 3, over the image. Inside the network the image has
+many *channels*, each a map of where some feature is: an edge, a curve, a patch of noise. Which features matter
+depends on $t$ and the label. So a linear layer turns the condition into two numbers for each channel:
+
+$$h \leftarrow h\cdot(1 + \text{scale}) + \text{shift}.$$
+
+This is **FiLM**, *feature-wise linear modulation*: a volume knob on each feature.
+
+### Exercise: FiLM
+"""
+
+
+# %% tags=["exercise"]
+def my_film(h, scale, shift):
+    """h has shape (batch, channels, rows, columns); scale and shift have (batch, channels)."""
+    ...
+
+
+film = check("film", my_film)
+
+# %% [markdown]
+r"""
+<details><summary>Hint</summary>
+
+The shapes do not line up yet. `scale[:, :, None, None]` adds two axes of length 1, so that one number serves
+every pixel of its channel.
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_film(h, scale, shift):
+    return h * (1 + scale[:, :, None, None]) + shift[:, :, None, None]
+```
+
+</details>
+
+FiLM sits in the middle of a **residual block**, with three companions.
+
+- **GroupNorm** rescales each group of 16 channels to mean 0 and variance 1, for each image on its own. BatchNorm
+  would average over the batch, and so mix images at very different noise levels.
+- **SiLU** is the nonlinearity, a smooth version of $\max(0, h)$.
+- The block returns `x +` its result, so it learns only a *correction*. Its last layer starts at zero, so a deep
+  stack of blocks starts as harmless as none.
+
+Here is the block with your FiLM in it. We put it into the trained network, which should not notice.
+"""
+
+
+# %%
+class MyBlock(ResidualBlock):  # it inherits the layers, and replaces what is done with them
+    def forward(self, x, condition):
+        h = self.conv1(F.silu(self.norm1(x)))
+        scale, shift = self.film(condition).chunk(2, dim=1)  # the linear layer
+        h = film(self.norm2(h), scale, shift)  # your function
+        return x + self.conv2(F.silu(h))
+
+
+def with_my_blocks(network):
+    for block in network.modules():
+        if isinstance(block, ResidualBlock):
+            block.__class__ = MyBlock
+    return network
+
+
+rebuilt = as_model(with_my_blocks(copy.deepcopy(trained.network)))
+film_gap = (draw(rebuilt) - draw(trained)).abs().max()
+print(f"with {film.whose} FiLM, the largest difference in any pixel is {film_gap:.0e}")
+
+# %% [markdown]
+r"""
+### How does one end of a stroke know about the other?
+
+A 3 × 3 convolution sees only its neighbours, but whether a loop closes is a question about the
+whole digit. The **U-Net** shrinks the image, so that neighbours are further apart, thinks there,
+and grows it back. To shrink, a convolution with *stride* 2 moves two pixels at a time. To grow,
+each place makes four times the channels that it needs, and deals them out to a 2 × 2 patch. Follow
+one image through:
+"""
+
+# %% slides=["One image's way through the U-Net"]
+unet, shapes = trained.network, {}
+route = {
+    "stem: a convolution with stride 2": unet.stem,
+    "down: one block; keep a copy": unet.down[0],
+    "shrink: stride 2 again": unet.shrink[0],
+    "middle: block, attention, block": unet.middle,
+    "grow: four pixels' channels in each": unet.grow[0],
+    "up: unpack them, add the copy, one block": unet.up[0],
+    "head: an offset and a slope for four pixels": unet.head,
+}
+hooks = [
+    p.register_forward_hook(lambda p, _, h: shapes.update({p: h.shape[1:]})) for p in route.values()
+]
+unet(torch.zeros(1, 1, 28, 28), torch.tensor([500]), torch.tensor([3]))
+for hook in hooks:
+    hook.remove()
+show.table(
+    ["part", "channels × rows × columns after it", "weights"],
+    {
+        name: [" × ".join(map(str, shapes[part])), f"{sum(w.numel() for w in part.parameters()):,}"]
+        for name, part in route.items()
+    },
+)
+
+# %% [markdown]
+r"""
+Down and up again: that is the U. Shrinking loses fine detail, and the noise *is* fine detail. So
+the copy kept on the way down is added back on the way up, which is called a **skip**. Ours has a
+last skip at full size: each output pixel is an offset plus a slope times its own input pixel.
+
+At 7 × 7 there are only 49 places, few enough for each to consult all the others. That is
+**attention**. Each place makes a *query* ("what am I looking for?"), a *key* ("what do I have?")
+and a *value*. It then takes an average of all the values, weighted by how well their keys match its
+query. In the code, read the `weights` line and `weights @ v`: `softmax` turns the matches into
+shares that add up to 1. The rest is reshaping, so that several *heads* can do this side by side.
+"""
+
+# %%
+show.source(Attention.forward)
+
+# %% [markdown]
+r"""
+### Predict, then drag
+
+A trained network relies on $t$. Below, the digits are always noised to $t = 500$, and we lie about
+it. What will the estimate look like if we claim that there is hardly any noise? And if we claim
+that there is nothing else?
+"""
+
+# %%
+noisy = add_noise(one_of_each(), torch.randn(10, 1, 28, 28), schedule.level(500))
+
+
+def lie(told):
+    estimate = trained.denoiser(range(10))(noisy, schedule.level(told))
+    return show.digits(
+        {"noisy": noisy, "estimate": estimate.x0}, alt=f"Estimates when told t = {told}."
+    )
+
+
+show.explore(lie, told=IntSlider(500, min=0, max=999, description="told t"))
+
+# %% [markdown]
+r"""
+<details><summary>Answer</summary>
+
+Told a small $t$, it trusts its input and hands the noise back. Told a large one, it distrusts its
+input and falls back on the average digit. Time is the dial between the two.
+
+</details>
+
+### Measured: what is each part for?
+
+Lying to a network shows what it *relies* on. To see what it *needs*, we must knock the part out and
+train again. We did that twice, with the budget, seed and batches of `v-cosine`. The results are
+**recorded**: 50 steps at $\eta = 1$, 500 digits, three sampling seeds.
+"""
+
+# %% tags=["thumbnail"] slides=["Knock a part out, and train again (recorded)"]
+knocked = experiment("knock-outs")
+show.digits(
+    {name: figures["samples"] for name, figures in knocked.items()},
+    alt="Digits from the whole network, from one without the time, and from one without skips.",
+)
+
+# %%
+times = knocked["whole"]["t"]
+worse = {
+    name: knocked[name]["error"] / knocked["whole"]["error"] for name in ("no time", "no skips")
+}
+show.figure(
+    show.curves(times, worse, "t", "loss ÷ the whole network's", floor=("whole", 1)),
+    alt="Both knock-outs are a few per cent worse at most times. Near t = 0 the one without time is much worse, and the one without skips better.",
+)
+
+# %%
+show.table(
+    ["recorded", "Fréchet distance", "lowest", "highest", "accuracy"],
+    {
+        name: [f["distance"].mean(), f["distance"].min(), f["distance"].max(), f["accuracy"].mean()]
+        for name, f in knocked.items()
+    },
+)
+
+# %% [markdown] slides=["An average of the weights"]
+r"""
+Less is lost than you might expect: both knock-outs draw good digits, with a loss a few per cent
+higher over most of the range.
+
+**Without the time**, the network can read the noise level off the image, since 784 pixels are a
+large sample of the noise. That is hardest when there is almost none, and there its loss is clearly
+worse.
+
+**Without the skips**, everything must pass through the bottom of the U. But ours holds 64 × 7 × 7
+numbers, four for each pixel, so nothing *has* to be lost. At the lowest noise this network even
+does better than the whole one. Skips matter more in a deep U-Net, whose bottom is far smaller than
+the image.
+
+Both have a somewhat larger distance, by about as much as the seeds differ, and each was trained
+once. So on digits these parts are helpful, and not essential.
+
+---
+**Break.** If you come back later, choose Run All first.
+
+---
+
+## Part 2: training
+
+### An average of the weights
+
+Every batch has other images, times and noise, so the weights jitter around where they should be.
+The usual cure is to keep a second copy of the network that follows the first one slowly, and to
+sample from that copy. After each step,
+
+$$\text{average} \leftarrow d\cdot\text{average} + (1-d)\cdot\text{weight}.$$
+
+This is an **exponential moving average**, or EMA. With a *decay* of $d = 0.95$ it remembers about the last
+$1/(1-d) = 20$ steps. Long runs use 0.999 or more.
+
+### Exercise: the EMA update
+"""
+
+
+# %% tags=["exercise"]
+def my_ema_update(average, weight, decay):
+    """The new average of one tensor of weights."""
+    ...
+
+
+ema_update = check("ema_update", my_ema_update)
+
+# %% [markdown]
+r"""
+<details><summary>Hint</summary>
+
+One line. With `decay = 1` the average must not move, and with 0 it must become the weight.
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_ema_update(average, weight, decay):
+    return decay * average + (1 - decay) * weight
+```
+
+</details>
+
+### The run
+
+Everything else you have met: lesson 02's loop and loss, with the $v$ target, the cosine schedule
+and label dropout. The one newcomer is the optimizer. **Muon** evens out the update of each weight
+matrix, so that no direction is neglected; in runs this short it gets much further than Adam.
+
+This cell sets up a new run. To train for longer, raise `STEPS`, and run both cells.
+"""
+
+# %%
+STEPS = 1000
+images, labels = mnist()
+batches = noisy_batches(images, schedule, 48, labels=labels, label_dropout=0.1)
+network = with_my_blocks(UNet(widths=(32, 64), depths=(1, 2)))
+average = copy.deepcopy(network).requires_grad_(False)
+optimizer = Muon({network: 1.0}, weight_decay=0.1)  # 1.0: at the full learning rate
+learning_rate = linear_decay(5e-3, STEPS)
+losses, previews = [], {}
+
+# %% [markdown]
+r"""
+The next cell trains, for about a minute. Stop it whenever you like with the ■ button. Run it again,
+and it goes on from where it was.
+"""
+
+# %%
+screen, steps_left = show.Screen(), range(len(losses), STEPS)
+try:
+    for loss in fit(network, denoising_loss(V), batches, optimizer, learning_rate, steps_left):
+        losses.append(float(loss))
+        for slow, fast in zip(average.parameters(), network.parameters(), strict=True):
+            slow.copy_(ema_update(slow, fast.detach(), 0.95))
+        if len(losses) % (STEPS // 10) == 0:
+            previews[len(losses)] = draw(as_model(average))
+            screen.show(
+                show.figure(
+                    show.curves(range(len(losses)), {"loss": losses}, "step", "loss", log="y"),
+                    alt="The loss falls steeply, and then hardly at all.",
+                ),
+                show.digits(previews[len(losses)], alt=f"Ten samples after {len(losses)} steps."),
+            )
+except KeyboardInterrupt:
+    previews[len(losses)] = draw(as_model(average))
+    print("Stopped. Run this cell again to go on.")
+print(f"{len(losses)} of {STEPS} steps, with {film.whose} FiLM and {ema_update.whose} EMA")
+
+# %% slides=["Watch the samples, not the loss"]
+show.scrubber(
+    show.strip("samples, always from the same noise", previews.values()),
+    captions=(
+        f"step {step}, loss {torch.tensor(losses[:step][-20:]).mean():.3f}" for step in previews
+    ),
+    alt="Blots become strokes, and strokes become digits, as training goes on.",
+)
+
+# %% [markdown]
+r"""
+Most of the loss is gone before the samples look like anything. The rest of the run moves the loss a
+little, and the samples a lot. So watch samples.
+
+### Save it, and load it
+
+A *checkpoint* must hold more than weights. Read as $\varepsilon$, or on another schedule, the same weights draw
+rubbish; so the file records the target and the schedule too. `unused` picks a name that replaces nothing.
+"""
+
+# %%
+mine, path = as_model(average), unused("my-digits.safetensors")
+dl.save(mine, path)
+reloaded = dl.load(path, device="cpu")
+reload_gap = (draw(reloaded) - draw(mine)).abs().max()
+print(f"{path}: {reloaded}\nlargest difference from before saving: {reload_gap:.0e}")
+
+# %% [markdown]
+r"""
+You can now pick that file in the [playground](playground.ipynb).
+
+### One healthy run, and three broken ones
+
+Diffusion code rarely crashes when it is wrong. Here are four very short runs of a smaller network.
+Three of them have one of these faults:
+
+- the learning rate is a hundred times too high;
+- the pixels run from 0 to 1, not from −1 to 1;
+- the network is trained to predict $x_0$, and its answer is read as $v$.
+
+Which is which? The next cell gives the answer away, so scroll past it to the pictures.
+"""
+
+
+# %%
+def short_run(data=images, target=V, rate=5e-3, steps=250):
+    torch.manual_seed(0)
+    small = UNet(widths=(16, 32), depths=(1, 1))
+    batches, muon = noisy_batches(data, schedule, 32, labels=labels), Muon({small: 1.0}, 0.1)
+    run = fit(small, denoising_loss(target), batches, muon, linear_decay(rate, steps), range(steps))
+    return torch.stack(list(run)).view(-1, 10).mean(1).nan_to_num(torch.inf), draw(as_model(small))
+
+
+faults = [{"target": X0}, {}, {"data": (images + 1) / 2}, {"rate": 0.5}]
+runs = {name: short_run(**fault) for name, fault in zip("ABCD", faults, strict=True)}
+
+# %% slides=["Which run is healthy?"]
+show.digits(
+    {name: samples for name, (_, samples) in runs.items()},
+    alt="Samples of four runs, of which only B gives white strokes on black.",
+)
+
+# %% slides=["The loss does not tell you"]
+curves = {name: curve.clamp(max=10) for name, (curve, _) in runs.items()}
+show.figure(
+    show.curves(range(10, 251, 10), curves, "step", "loss, cut off at 10", log="y"),
+    alt="Four loss curves. Only D's looks unhealthy, and B's is not the lowest.",
+)
+
+# %% [markdown]
+r"""
+<details><summary>Answer</summary>
+
+B is healthy, only unfinished. A was trained on the wrong target, C on pixels from 0 to 1 (its paper
+is grey), and D too fast.
+
+Only D's fault shows in the loss. A and C learn what they were asked to perfectly well, and their
+losses are even *lower* than B's. The loss checks training against itself; only samples check
+training against sampling.
+
+</details>
+
+## What changed, and what stayed
+
+No piece changed. You opened the **network**, and added an average of its weights around the same loop.
+
+**Must it be a U-Net?** No. Any network with these three inputs and an output shaped like $x_t$ will
+do. Lesson 02 used four linear layers, and many large models use only attention blocks.
+
+**Is the EMA trained?** No gradient ever reaches it, and it never feeds back into training.
+
+**How do I get a really good model?** Train for longer. Lesson 02's `quick` recipe takes minutes.
+`diffusion-course train --recipe cpu --out my-course/better.safetensors` takes about an hour, and is how
+`mnist` was made. Both add one trick: they draw $t$ mostly from the middle of the schedule, where
+lesson 05 found that the digit is decided.
+
+**Papers.** The U-Net: [Ronneberger, Fischer & Brox (2015)](https://arxiv.org/abs/1505.04597). FiLM:
+[Perez et al. (2018)](https://arxiv.org/abs/1709.07871). GroupNorm:
+[Wu & He (2018)](https://arxiv.org/abs/1803.08494). Attention and the sinusoids:
+[Vaswani et al. (2017)](https://arxiv.org/abs/1706.03762). Denoising without being told $t$:
+[Sun et al. (2025)](https://arxiv.org/abs/2502.13129).
+
+**Next:** [08 · Scores and SDEs](08_score_and_sdes.ipynb). Many papers never mention $\varepsilon$
+at all. What are they talking about?
+"""

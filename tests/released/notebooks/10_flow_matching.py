@@ -1,0 +1,304 @@
+# %% [markdown]
+r"""
+# 10 · Flow matching: a straight path
+
+Lesson 04 showed that our noising is a quarter turn from the data to the noise. Why turn? The
+shortest way is a line.
+"""
+
+# %% slides=["Why turn?"]
+# No diffusion_lib, as on Colab? Upload the course's folder and `pip install` that folder first.
+import torch
+from ipywidgets import SelectionSlider
+
+import diffusion_lib as dl
+from diffusion_lib import show
+from diffusion_lib.course import check, recorded
+from diffusion_lib.data import five_modes
+from diffusion_lib.denoisers import network_denoiser
+from diffusion_lib.mlp import MLP
+from diffusion_lib.samplers import ddim, final, noise_source, trajectory
+from diffusion_lib.schedules import add_noise, cosine, flow
+from diffusion_lib.targets import Estimate, Target
+from diffusion_lib.training import denoising_loss, fit, linear_decay, noisy_batches
+
+torch.manual_seed(0)
+mixture, schedules = five_modes(), {"cosine": cosine(), "flow": flow()}
+data, starts = mixture.sample(50_000), torch.randn(3000, 2)
+shown = data[:1200]
+
+
+def pairs(schedule, title):
+    xs = torch.stack([add_noise(data[:14], starts[:14], level) for level in schedule.levels(50)])
+    return show.paths(xs, title, behind=shown)
+
+
+show.figure(
+    pairs(schedules["cosine"], "the turn"),
+    pairs(schedules["flow"], "the line"),
+    alt="Fourteen noise points are joined to data points, on the left by arcs and on the right by straight lines that cross.",
+)
+
+# %% [markdown] slides=["* The straight path"]
+r"""
+Training on those lines is called **flow matching**, or *rectified flow*, and many recent image
+generators use it. It is often presented as a rival to diffusion. In this lesson you build it from a
+new **schedule** and a new **target**, and measure what is really different. **About 45 minutes.**
+
+## The path and its velocity
+
+Let $u$ go from 0 at the data to 1 at the noise, and mix in plain proportion:
+
+$$x = (1-u)\;x_0 + u\;\varepsilon.$$
+
+It is still signal × data + noise × $\varepsilon$, so it is still a level. But now the two weights
+add up to 1, and their squares do not. The variance is not preserved: for data of variance 1 it dips
+to ½ in the middle. So on this path, think `level.signal` and `level.noise`: formulas with
+$1-\bar\alpha$ in them do not hold. The network is still told a whole number, with $u = (t+1)/1000$.
+
+The new target is the velocity along the line, $dx/du$, just as $v$ was the velocity of the turn.
+
+### Exercise: the flow target
+"""
+
+
+# %% tags=["exercise"]
+def my_flow_pair(x0, eps, u):
+    """The pair (x, velocity): what the network is shown, and what it should answer."""
+    ...
+
+
+flow_pair = check("flow_pair", my_flow_pair)
+
+# %% [markdown]
+r"""
+<details><summary>Hint</summary>
+
+Differentiate the line with respect to $u$. No $u$ is left in the result.
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_flow_pair(x0, eps, u):
+    return (1 - u) * x0 + u * eps, eps - x0
+```
+
+</details>
+
+### Exercise: its conversions
+
+Our steps want $\hat x_0$ and $\hat\varepsilon$. You are at $x$, at time $u$, and you know your
+velocity. Where were you at time 0, and where will you be at time 1? Your answer should need no
+division.
+"""
+
+
+# %% tags=["exercise"]
+def my_from_flow(velocity, x, u):
+    """The pair (x0, eps)."""
+    ...
+
+
+from_flow = check("from_flow", my_from_flow)
+
+# %% [markdown]
+r"""
+<details><summary>Hint</summary>
+
+Distance is velocity times time. The data lies a time $u$ behind you, and the noise $1-u$ ahead.
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_from_flow(velocity, x, u):
+    return x - u * velocity, x + (1 - u) * velocity
+```
+
+</details>
+
+Like $v$, it never divides, so it is safe at pure noise. A `Target` is just your two functions:
+`truth` gives the right answer in training, and `estimate` reads an answer. On this path,
+`level.noise` is $u$. Lesson 02's loop trains on it unchanged.
+"""
+
+# %%
+my_flow = Target(
+    "flow",
+    truth=lambda x0, eps, level: flow_pair(x0, eps, level.noise)[1],
+    estimate=lambda velocity, x, level: Estimate(*from_flow(velocity, x, level.noise)),
+)
+network, batches = MLP(), noisy_batches(data, flow(), size=256)
+optimizer, learning_rate = torch.optim.Adam(network.parameters()), linear_decay(1e-2, 2500)
+losses = list(fit(network, denoising_loss(my_flow), batches, optimizer, learning_rate, range(2500)))
+print(f"trained on {flow_pair.whose} target; the loss ends near {sum(losses[-100:]) / 100:.2f}")
+
+# %% [markdown] slides=["Follow the velocity"]
+r"""
+To sample, start at $u = 1$ and follow the velocity backwards, by Euler's method:
+
+$$x' = x + (u' - u)\,(\hat\varepsilon - \hat x_0).$$
+
+### Predict, then drag
+
+The network has seen nothing but straight lines. Will its samples travel in straight lines? If they
+do, one step is enough.
+"""
+
+
+# %% tags=["thumbnail"] slides=["Will the samples travel in straight lines?"]
+def euler(now, to, previous, draw_noise):
+    return now.x + (to.noise - now.level.noise) * (now.estimate.eps - now.estimate.x0)
+
+
+def run(denoiser, step, x, levels):
+    return trajectory(denoiser, step, x, levels, noise_source(x.shape, seed=0))
+
+
+def route(denoiser, step, x, levels):
+    return torch.stack([state.x for state in run(denoiser, step, x, levels)])
+
+
+learned, step_counts = network_denoiser(network, my_flow), [1, 2, 3, 5, 10, 50]
+routes = {steps: route(learned, euler, starts, flow().levels(steps)) for steps in step_counts}
+show.scrubber(
+    show.film("paths", (show.paths(xs[:, :14], behind=shown) for xs in routes.values())),
+    show.film("samples", (show.cloud(xs[-1, :800], behind=shown) for xs in routes.values())),
+    captions=(f"steps: {steps}, with {from_flow.whose} conversions" for steps in step_counts),
+    alt="In one step every path runs to the centre. With more steps the paths head inwards, turn, and go out to the clusters.",
+)
+
+# %% [markdown]
+r"""
+<details><summary>Answer</summary>
+
+No. One step sends every point to the mean of the data, as in lesson 02. The training lines *cross*,
+and where they cross, the MSE learns their average velocity. So a sample first heads for the middle,
+and turns to a mode only as the doubt shrinks.
+
+</details>
+
+### Measured: how straight are the paths?
+
+Divide the distance between a path's ends by its length. A straight path scores 1. We use the exact
+denoiser for points, and for digits two networks with the same budget: `v-cosine`, and `flow`, which
+differs from it only in target and schedule.
+"""
+
+# %% slides=["How straight are the paths?"]
+models = {"cosine": dl.load("v-cosine"), "flow": dl.load("flow")}
+digit_starts = torch.randn(20, 1, 28, 28)
+each_digit = {name: model.denoiser(torch.arange(20) % 10) for name, model in models.items()}
+
+
+def straightness(xs):
+    xs = xs.flatten(2)
+    return ((xs[-1] - xs[0]).norm(dim=1) / xs.diff(dim=0).norm(dim=2).sum(0)).mean()
+
+
+point_routes = {
+    n: route(mixture.denoiser, ddim(), starts, s.levels(200)) for n, s in schedules.items()
+}
+digit_routes = {
+    n: route(each_digit[n], ddim(), digit_starts, s.levels(50)) for n, s in schedules.items()
+}
+straight = {n: [straightness(point_routes[n]), straightness(digit_routes[n])] for n in schedules}
+show.table(["straightness", "points", "digits"], straight)
+
+# %% [markdown] slides=["Its Euler step is DDIM"]
+r"""
+It depends on the data. Digits hardly vary in most directions: the border, for one, is always black.
+There the noise simply fades, along a line for the flow and along an arc for cosine, so the flow's
+paths are the straighter. Our points vary in both of their directions. Their flow paths go in and
+come out again, and are *less* straight than cosine's. And even 0.98 is not straight enough for one
+step: the digit is decided in the small part that bends.
+
+## How new is it?
+
+We just used DDIM on the flow model without comment. Put $x = (1-u)\,\hat x_0 + u\,\hat\varepsilon$
+into the Euler step:
+
+$$x' = (1-u)\,\hat x_0 + u\,\hat\varepsilon + (u'-u)(\hat\varepsilon - \hat x_0) = (1-u')\,\hat x_0 + u'\,\hat\varepsilon.$$
+
+That is "mix the estimates again at the new level".
+
+### Measured: its Euler step is DDIM
+"""
+
+# %%
+by_step = {
+    name: final(run(each_digit["flow"], step, digit_starts, flow().levels(20)))
+    for name, step in {"Euler": euler, "DDIM": ddim()}.items()
+}
+euler_gap = (by_step["Euler"] - by_step["DDIM"]).abs().max()
+end_gap = (point_routes["flow"][-1] - point_routes["cosine"][-1]).norm(dim=1).median()
+print(f"digits, Euler against DDIM: largest difference {euler_gap:.0e}")
+print(f"points, line against turn: the ends are typically {end_gap:.3f} apart")
+
+# %% [markdown]
+r"""
+The second line says more. A point on the line is a point on the turn with the same SNR, only
+scaled. A known scale tells a denoiser nothing new, so both ODEs carry each noise to the *same*
+sample. Even our two networks, trained separately, agree on much of the handwriting:
+"""
+
+
+# %% slides=["The same noise, much the same handwriting"]
+def side_by_side(steps):
+    rows = {
+        name: show.record(
+            run(model.denoiser(range(10)), ddim(), digit_starts[:10], model.schedule.levels(steps))
+        )[-1].x
+        for name, model in models.items()
+    }
+    return show.digits(
+        rows,
+        alt=f"The cosine and flow models draw similar digits from the same noise in {steps} steps.",
+    )
+
+
+show.explore(side_by_side, steps=SelectionSlider(options=[1, 2, 3, 4, 6, 10, 20, 50], value=20))
+
+# %% [markdown]
+r"""
+What does differ is which noise levels get the steps, and how much each counts in the loss. Here is
+the outcome, **recorded** as in lesson 05: 50 steps at $\eta = 1$, 500 digits, three sampling seeds.
+"""
+
+# %%
+show.scores(recorded("flow"), recorded("real"))
+
+# %% [markdown] slides=["* The flow target"]
+r"""
+The two cannot be told apart.
+
+## What changed, and what stayed
+
+The **schedule** and the **target** changed:
+
+$$\text{velocity} = \varepsilon - x_0, \qquad x_0 = x - u\cdot\text{velocity}, \qquad \varepsilon = x + (1-u)\cdot\text{velocity}.$$
+
+The step, the network and both loops stayed.
+
+**Is flow matching deterministic, and diffusion random?** No. That is the step's choice: the table
+above sampled the flow model with fresh noise.
+
+**Is its velocity lesson 04's $v$?** No, though papers call both $v$. One is $\varepsilon - x_0$,
+and the other $\cos\phi\;\varepsilon - \sin\phi\;x_0$. Many flow papers also run time the other way,
+from noise at 0 to data at 1.
+
+**Can the paths be made straight?** Yes, by training again on pairs of a noise and the sample that
+it led to. Those lines hardly cross. This is *reflow*, a relative of
+[lesson 12](12_distillation.ipynb)'s distillation.
+
+**So what is new?** The freedom. The recipe works between any two distributions, and the noise need
+not be Gaussian. With Gaussian noise it is a diffusion model, with the simplest formulas of any.
+
+**Papers.** [Lipman et al. (2023)](https://arxiv.org/abs/2210.02747) and
+[Liu, Gong & Liu (2023)](https://arxiv.org/abs/2209.03003). Flow matching as one more weighting of
+the diffusion loss: [Kingma & Gao (2023)](https://arxiv.org/abs/2303.00848).
+
+**Next:** [11 · Editing](11_editing.ipynb). So far we have always started from nothing. What if we
+have a picture already?
+"""
