@@ -24,8 +24,8 @@ jobs:
       DIFFUSION_DEVICE: cpu
       PYTHONUTF8: "1"
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/setup-python@v6
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: ${{ matrix.python }}
       - name: Install PyTorch without CUDA
