@@ -2,12 +2,14 @@
 
 python3 run.py              open the lessons in JupyterLab
 python3 run.py doctor       or any other `diffusion-course` command
-python3 run.py test         run every test
+python3 run.py test         run every test, or with --quick the fast ones
 python3 run.py website      build the website and the slides
 python3 run.py teach setup  or `grade`, or `open`: the problem sets
 """
 
 # No newer syntax than Python 3.5's, so that an old Python gets as far as the message below.
+import argparse
+import ctypes
 import hashlib
 import os
 import shutil
@@ -26,9 +28,16 @@ On Debian and Ubuntu, `sudo apt install python3-venv` mends this."""
 NO_INSTALL = """The installation failed; pip's reason is above. The usual ones:
 - No network. Only the first run needs it; docs/installing.md says how to do without.
 - "No space left". On Linux PyTorch needs 6 GB; docs/installing.md has a smaller build.
-- "No matching distribution" for torch. There is none for Intel Macs, 32-bit Python, or a Python
-  released in the last few weeks.
+- "No matching distribution" for torch. There is none for Intel Macs. Nor is there for a 32-bit
+  Python, a Python released in the last few weeks, or Windows' ARM64 Python: install another from
+  https://www.python.org/downloads/ and start run.py with it. On Windows take the "64-bit"
+  installer, even on an ARM laptop, where Windows 11 emulates it.
 Run this command again once that is mended. It goes on where it stopped."""
+
+NO_RUNTIME = """PyTorch needs Microsoft's Visual C++ runtime, which this computer lacks.
+Install https://aka.ms/vs/17/release/vc_redist.x64.exe and run this command again."""
+
+TWO_WORKERS = ["-n", "2", "--dist", "loadgroup", "--no-loadscope-reorder"]
 
 
 def python(venv: Path) -> str:
@@ -43,6 +52,13 @@ def works(venv: Path, *arguments: str) -> bool:
     )
 
 
+def worth_keeping(venv: Path) -> bool:
+    """Not if another Python made it and got no torch: that Python may be why."""
+    same_python = "import sys; sys.exit(sys.version != " + ascii(sys.version) + ")"
+    has_torch = any(venv.glob("[Ll]ib/**/site-packages/torch-*.dist-info"))
+    return works(venv, "-m", "pip", "--version") and (has_torch or works(venv, "-c", same_python))
+
+
 def install(venv: Path, extra: str, *commands: "list[str]") -> None:
     """Run the commands, unless a stamp shows that this very list was installed here to the end."""
     wanted = b"".join((ROOT / name).read_bytes() for name in ("requirements.txt", "pyproject.toml"))
@@ -52,7 +68,7 @@ def install(venv: Path, extra: str, *commands: "list[str]") -> None:
     if any((venv / (stamp + kind)).exists() for kind in enough) and works(venv, "-c", ""):
         return
     print("Installing into " + venv.name + ". This happens once, and takes minutes.", flush=True)
-    if not works(venv, "-m", "pip", "--version") and subprocess.call(
+    if not worth_keeping(venv) and subprocess.call(
         [sys.executable, "-m", "venv", "--clear", str(venv)]
     ):
         sys.exit(NO_VENV)
@@ -81,20 +97,42 @@ def install_teaching() -> None:
     install(TEACHING, "", [python(TEACHING), "-m", "pip", "install"] + packages, register)
 
 
-def main(words: "list[str]") -> int:
+def with_own_folder(words: "list[str]") -> "list[str]":
+    """`start` with no folder means the course's own my-course, wherever it is run from."""
+    if words[0] != "start":
+        return words
+    parser = argparse.ArgumentParser(prog="run.py start", add_help=False)
+    parser.add_argument("--fresh")
+    ours = words[1 : words.index("--")] if "--" in words else words[1:]  # the rest are JupyterLab's
+    _, others = parser.parse_known_args(ours)
+    named = any(not word.startswith("-") for word in others)
+    return words if named else ["start", str(ROOT / "my-course")] + words[1:]
+
+
+def check_computer() -> None:
+    """Stop before the download if the course could not run after it."""
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit(
             "The course needs Python 3.11 or later, and this is " + sys.version.split()[0] + ". "
             "Get one from https://www.python.org/downloads/"
         )
-    words = words or ["start", str(ROOT / "my-course")]
+    if sys.platform == "win32":
+        try:
+            ctypes.CDLL("msvcp140.dll")  # the part of the runtime that Python does not bring
+        except OSError:
+            sys.exit(NO_RUNTIME)
+
+
+def main(words: "list[str]") -> int:
+    check_computer()
+    words = with_own_folder(words or ["start"])
     install_course({"test": "[test]", "website": "[website]"}.get(words[0], ""))
     if words[0] in ("test", "teach"):
         install_teaching()
     signal.signal(signal.SIGINT, lambda number, frame: None)  # Ctrl-C is for the command
     if words[0] in ("test", "website"):
-        module = "pytest" if words[0] == "test" else "website"
-        return subprocess.call([python(VENV), "-m", module] + words[1:], cwd=str(ROOT))
+        module = ["pytest"] + TWO_WORKERS if words[0] == "test" else ["website"]
+        return subprocess.call([python(VENV), "-m"] + module + words[1:], cwd=str(ROOT))
     if words[0] == "teach":
         command = [python(TEACHING), "-m", "teaching"] + words[1:]
         return subprocess.call(command, env=dict(os.environ, PYTHONPATH=str(ROOT)))

@@ -1,5 +1,6 @@
 """run.py, with the commands that it would start recorded instead."""
 
+import ctypes
 import shutil
 import signal
 import subprocess
@@ -10,6 +11,7 @@ from runpy import run_path
 import pytest
 
 from authoring import ROOT
+from diffusion_lib.cli import parser
 
 TEACHING = ["venv --clear", "pip install", "ipykernel install"]
 
@@ -20,7 +22,7 @@ class Laptop:
             shutil.copy(ROOT / name, folder)
         self.script = run_path(str(folder / "run.py"))
         self.online, self.has_pip = True, False
-        self.commands = []
+        self.commands, self.made_by = [], None
 
     def call(self, command, **options):
         words = " ".join(command[1:])
@@ -28,7 +30,9 @@ class Laptop:
             python = Path(self.script["python"](Path(command[-1])))
             python.parent.mkdir(parents=True, exist_ok=True)
             python.touch()
-            self.has_pip = True
+            self.has_pip, self.made_by = True, sys.version
+        if words.startswith("-c import sys"):
+            return int(ascii(self.made_by) not in words)
         if words in ("-m pip --version", "-c "):
             return int("pip" in words and not self.has_pip)
         self.commands.append(command)
@@ -51,9 +55,9 @@ def laptop(tmp_path, monkeypatch):
 
 def test_only_the_first_run_installs(laptop):
     assert laptop.run() == ["venv --clear", "pip install", "diffusion_lib start"]
-    assert laptop.run("test") == ["pip install", *TEACHING, "pytest"]
+    assert laptop.run("test") == ["pip install", *TEACHING, "pytest -n"]
     laptop.online = False
-    assert laptop.run() + laptop.run("test") == ["diffusion_lib start", "pytest"]
+    assert laptop.run() + laptop.run("test") == ["diffusion_lib start", "pytest -n"]
     assert laptop.run("website") + laptop.run("teach", "grade") == ["website", "teaching grade"]
 
 
@@ -91,3 +95,55 @@ def test_an_old_python_is_told_so(laptop, monkeypatch):
         patch.setattr(sys, "version_info", (3, 10, 0))
         laptop.run()
     assert "3.11 or later" in str(stop.value) and laptop.started == []
+
+
+@pytest.mark.parametrize(("has_torch", "remade"), [(False, ["venv --clear"]), (True, [])])
+def test_another_python_mends_an_install_that_found_no_torch(
+    has_torch, remade, laptop, tmp_path, monkeypatch
+):
+    laptop.online = False
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="ARM64 Python"):
+        patch.setattr(sys, "version", "3.13.1 [MSC v.1942 64 bit (ARM64)]")
+        laptop.run()
+    if has_torch:
+        (info := tmp_path / ".venv/Lib/site-packages/torch-2.11.0.dist-info").mkdir(parents=True)
+        (info / "INSTALLER").touch()
+    laptop.online = True
+    assert laptop.run() == [*remade, "pip install", "diffusion_lib start"]
+
+
+def test_windows_without_the_cpp_runtime_is_told_so_before_the_download(laptop, monkeypatch):
+    def missing(name):
+        raise FileNotFoundError(name)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", "win32")
+        patch.setattr(ctypes, "CDLL", missing)
+        with pytest.raises(SystemExit, match="vc_redist.x64.exe"):
+            laptop.run()
+        assert laptop.started == []
+        patch.setattr(ctypes, "CDLL", lambda name: None)
+        assert laptop.run()[-1] == "diffusion_lib start"
+
+
+@pytest.mark.parametrize(
+    ("line", "folder"),
+    [
+        ("", None),
+        ("start", None),
+        ("start --fresh 03", None),
+        ("start --fresh=03 --copy-only", None),
+        ("start --copy-only --fre 03", None),
+        ("start -- --port 8890", None),
+        ("start mine", "mine"),
+        ("start mine --fresh 03 -- --port 8890", "mine"),
+        ("start --fresh 03 mine", "mine"),
+        ("start --copy-only my-course", "my-course"),
+    ],
+)
+def test_start_uses_the_courses_own_folder_unless_one_is_named(line, folder, laptop, tmp_path):
+    laptop.run(*line.split())
+    words = laptop.commands[-1][3:]
+    options = parser().parse_args(words[: words.index("--")] if "--" in words else words)
+    assert options.folder == (Path(folder) if folder else tmp_path / "my-course")
+    assert set(line.split()) <= set(words)
