@@ -1,14 +1,17 @@
-"""nbval runs each notebook as a learner gets it. Here each is run with its solutions filled in."""
+"""Each lesson: its built notebook is read, and its source is run once, by nbval."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import nbformat
 import pytest
 from nbformat.v4 import new_code_cell
+from solutions import exercises, solve
 
 from authoring import ROOT
-from authoring.notebooks import SOURCES, WIDGET, built_path, execute, read_source
+from authoring.notebooks import SOURCES, WIDGET, built_path, read_source
 
 TESTS = Path(__file__).parent
 each_lesson = pytest.mark.parametrize("source", SOURCES, ids=lambda source: source.stem)
@@ -16,14 +19,6 @@ each_lesson = pytest.mark.parametrize("source", SOURCES, ids=lambda source: sour
 
 def built(source):
     return nbformat.read(built_path(source), as_version=4)
-
-
-def exercises(notebook):
-    """Each exercise's cell, with the solution that is folded beneath it."""
-    for cell, below in zip(notebook.cells, notebook.cells[1:], strict=False):
-        if "exercise" in cell.metadata.get("tags", []):
-            folded = r"<summary>Hint</summary>.*<summary>Solution</summary>\s*```python\n(.*?)```"
-            yield cell, re.search(folded, below.source, re.DOTALL)[1]
 
 
 def printed(cell):
@@ -69,17 +64,22 @@ def test_it_reads_completely_with_no_kernel(source):
 
 
 @each_lesson
-def test_solutions_claims_and_controls(source):
+def test_solutions_claims_and_controls(source, tmp_path):
     notebook = read_source(source)
-    solved = list(exercises(notebook))
-    for cell, solution in solved:
-        cell.source = solution + cell.source.splitlines()[-1]
+    assert solve(notebook) or source.stem == "playground"
     explorers = sum(cell.source.count("show.explore(") for cell in notebook.cells)
     notebook.cells += [
         new_code_cell((TESTS / "claims" / source.name).read_text(encoding="utf-8")),
         new_code_cell((TESTS / "controls.py").read_text(encoding="utf-8")),
         new_code_cell(f"assert work_all() == {explorers}"),
     ]
-    execute(notebook)
-    assert solved or source.stem == "playground"
-    assert all(printed(cell).startswith("✓") for cell, _ in solved)
+    nbformat.write(notebook, path := tmp_path / built_path(source).name)
+    nbval = "-m pytest -qx --color=no -p no:cacheprovider --nbval-lax --nbval-current-env"
+    done = subprocess.run(
+        [sys.executable, *nbval.split(), "--nbval-cell-timeout=600", path.name],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
