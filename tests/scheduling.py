@@ -10,7 +10,7 @@ import pytest
 
 TESTS = Path(__file__).parent
 STARTS_A_PROCESS = re.compile(
-    r"subprocess\.(run|call|check_|Popen)|playwright\(|NotebookClient\(|KernelManager\(|_kernel\("
+    r"subprocess\.(run|call|check_|Popen)|playwright\(|NotebookClient\(|KernelManager\(|start_\w*kernel\("
 )
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # before torch is imported; kernels inherit it
@@ -56,8 +56,8 @@ def mark(item):
     """Mark a test as slow, and as part of its file's group, where its code shows that it is."""
     if isinstance(item, pytest.Function):
         fixtures = [found[-1] for found in item._fixtureinfo.name2fixturedefs.values()]
-        slow = starts_a_process([item.function, *(fixture.func for fixture in fixtures)])
-        shares = any(fixture.scope == "module" for fixture in fixtures)
+        shares = any(fixture.scope == "module" for fixture in fixtures)  # since it is costly
+        slow = shares or starts_a_process([item.function, *(fixture.func for fixture in fixtures)])
     else:  # one of nbval's cells
         slow = shares = True
     if slow:

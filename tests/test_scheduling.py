@@ -18,13 +18,16 @@ def helper(): subprocess.run([sys.executable, "-c", ""])
 @pytest.fixture(scope="module")
 def shared():
     open("set-up-once", "x").close()
-    helper()
+
+@pytest.fixture
+def started(): helper()
 
 def test_plain(): assert os.environ["OMP_NUM_THREADS"] == "1"
 def test_through_a_helper(): helper()
+def test_through_a_fixture(started): pass
 
 @pytest.mark.parametrize("n", range(6))
-def test_through_a_fixture(shared, n): pass
+def test_shared(shared, n): pass
 
 @pytest.mark.slow
 def test_marked(): pass
@@ -49,8 +52,8 @@ def run_suite(tmp_path, monkeypatch):
 
 def test_quick_leaves_out_what_is_marked_or_starts_a_process(run_suite):
     report = run_suite("--quick", "--collect-only")
-    assert "test_plain" in report and "1/16 tests collected" in report
+    assert "test_plain" in report and "1/17 tests collected" in report
 
 
 def test_workers_have_one_thread_and_split_no_notebook_or_shared_fixture(run_suite):
-    assert " 16 passed" in run_suite("-n", "2", "--dist", "loadgroup")
+    assert " 17 passed" in run_suite("-n", "2", "--dist", "loadgroup")
