@@ -7,7 +7,7 @@ way there, and we have only its two ends.
 """
 
 # %% slides=["We have only the two ends"]
-# No diffusion_lib, as on Colab? Upload the course's folder and `pip install` that folder first.
+# No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
 import torch
 from torch.nn import functional as F
 

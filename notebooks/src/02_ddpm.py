@@ -8,13 +8,13 @@ $$x_0 = \frac{x_t - \sqrt{1-\bar\alpha_t}\;\varepsilon}{\sqrt{\bar\alpha_t}}$$
 """
 
 # %% slides=["Only the true noise gives the image back"]
-# No diffusion_lib, as on Colab? Upload the course's folder and `pip install` that folder first.
+# No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
 import torch
 from ipywidgets import Dropdown, FloatSlider
 
 import diffusion_lib as dl
 from diffusion_lib import show
-from diffusion_lib.course import check
+from diffusion_lib.course import check, resumable, stoppable
 from diffusion_lib.data import five_modes, one_of_each
 from diffusion_lib.denoisers import network_denoiser
 from diffusion_lib.mlp import MLP
@@ -147,28 +147,43 @@ formula at the top of this page.
 """
 
 # %%
-network = MLP()  # four linear layers
-learned, exact = network_denoiser(network, EPS), mixture.denoiser
-
+exact = mixture.denoiser
 test = noisy_batches(mixture.sample(10_000, seed=1), schedule, size=10_000, seed=1)(0)
 test_x = add_noise(test.x0, test.eps, test.level)
 best_eps = exact(test_x, test.level).eps
 best_loss = (best_eps - test.eps).square().mean()
 
+# %% [markdown]
+r"""
+Now we train, and try the network on those test points every 100 steps.
+
+Two words in the next cell are there only for the notebook's sake: `@resumable`, and `stoppable(steps)`,
+which counts like `range(steps)`. With them, you can stop a training with the ■ button, and running the cell
+again goes on from where it was. If you have changed anything that it uses, such as your loss, it starts
+afresh instead. Every training cell in the course behaves this way.
+"""
+
+
 # %% slides=["The loss stalls; the network goes on learning"]
-steps = 3000
-optimizer = torch.optim.Adam(network.parameters())
-learning_rate = linear_decay(1e-2, steps)  # falls to zero by the end
-training = fit(network, noise_loss, batches, optimizer, learning_rate, range(steps))
+@resumable
+def train(steps):
+    network = MLP()  # four linear layers
+    learned = network_denoiser(network, EPS)
+    optimizer = torch.optim.Adam(network.parameters())
+    learning_rate = linear_decay(1e-2, steps)  # falls to zero by the end
+    training = fit(network, noise_loss, batches, optimizer, learning_rate, stoppable(steps))
 
-watched, test_losses, gaps = [], [], []
-for done, _ in enumerate(training, 1):
-    if done % 100 == 0 or done == 10:
-        guess = learned(test_x, test.level).eps.detach()  # the value, without its gradient
-        watched.append(done)
-        test_losses.append((guess - test.eps).square().mean())
-        gaps.append((guess - best_eps).square().mean())
+    watched, test_losses, gaps = [], [], []
+    for done, _ in enumerate(training, 1):
+        if done % 100 == 0 or done in (10, steps):
+            guess = learned(test_x, test.level).eps.detach()  # the value, without its gradient
+            watched.append(done)
+            test_losses.append((guess - test.eps).square().mean())
+            gaps.append((guess - best_eps).square().mean())
+    return learned, watched, test_losses, gaps
 
+
+learned, watched, test_losses, gaps = train(steps=3000)
 print(
     f"trained with {noise_loss.whose} loss: {test_losses[-1]:.3f}; best possible: {best_loss:.3f}"
 )

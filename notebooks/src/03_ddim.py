@@ -7,7 +7,7 @@ hardly decides anything. Every run below starts from the *same* noise.
 """
 
 # %% slides=["One start, eight different digits"]
-# No diffusion_lib, as on Colab? Upload the course's folder and `pip install` that folder first.
+# No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
 import torch
 from ipywidgets import FloatSlider, SelectionSlider
 
@@ -163,15 +163,17 @@ more of the *old* noise to make up for it.
 ### Measured: η = 1 is DDPM
 
 Write $\hat\varepsilon$ in terms of $x_t$ and $\hat x_0$, set $\eta = 1$, and the box becomes lesson 02's.
-So with the same random numbers, the two must draw the same digits.
+So with the same random numbers, the two must draw the same digits, up to rounding. We compare them
+on the CPU. Many GPUs keep only three or four decimal digits inside a network, to go faster, and that would
+make a far larger difference than the two steps do.
 """
 
 # %% slides=["η = 1 is DDPM"]
 digit_starts = torch.randn(10, 1, 28, 28)
-each_digit = model.denoiser(range(10))
+on_cpu = dl.load("eps-linear", device="cpu").denoiser(range(10))
 twins = {
-    "DDPM": final(run(each_digit, ddpm(), digit_starts, 50)),
-    "DDIM, η = 1": final(run(each_digit, ddim(1), digit_starts, 50)),
+    "DDPM": final(run(on_cpu, ddpm(), digit_starts, 50)),
+    "DDIM, η = 1": final(run(on_cpu, ddim(1), digit_starts, 50)),
 }
 twin_gap = (twins["DDPM"] - twins["DDIM, η = 1"]).abs().max()
 print(f"largest difference in any pixel: {twin_gap:.0e}")
@@ -200,6 +202,9 @@ its handwriting at $\eta = 0$? At $\eta = 1$?
 
 
 # %% slides=["Twenty steps at η = 0"]
+each_digit = model.denoiser(range(10))
+
+
 def vary_steps(steps, eta):
     states = run(each_digit, ddim(eta), digit_starts, steps)
     kept = show.record(states, every=max(1, steps // 10))

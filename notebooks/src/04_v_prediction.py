@@ -7,7 +7,7 @@ that label. Here is what our $\varepsilon$-model says at $t = 999$, with the cli
 """
 
 # %% slides=["A tiny loss, and a poor picture"]
-# No diffusion_lib, as on Colab? Upload the course's folder and `pip install` that folder first.
+# No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
 import torch
 from ipywidgets import IntSlider
 

@@ -6,7 +6,7 @@ Here is a digit at evenly spaced times of the linear schedule.
 """
 
 # %% slides=["Where does the linear schedule spend its time?"]
-# No diffusion_lib, as on Colab? Upload the course's folder and `pip install` that folder first.
+# No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
 import torch
 from ipywidgets import FloatSlider
 
@@ -219,7 +219,7 @@ paused = {name: [m.schedule.levels(20)[pause] for pause in PAUSES] for name, m i
 pause_times = [int(level.t) for level in paused["linear"]]
 
 # %% slides=["Thirty-two futures of one run"]
-SHOWN = 6  # which of the twelve runs
+SHOWN = RUNS // 2  # which run to show, from 0 to RUNS - 1
 show.scrubber(
     *(show.strip(name, images[:, SHOWN], columns=8) for name, images in futures.items()),
     captions=(f"paused at t = {t}" for t in pause_times),
@@ -240,7 +240,9 @@ def agreement(images):
 
 agreements = {name: agreement(images) for name, images in futures.items()}
 log_snrs = {name: [level.snr.log() for level in levels] for name, levels in paused.items()}
-decided = {name: paused[name][int((a > 0.8).nonzero()[0])] for name, a in agreements.items()}
+decided = {
+    n: paused[n][int((a > 0.8).nonzero()[0])] for n, a in agreements.items() if a.max() > 0.8
+}
 for name, level in decided.items():
     print(
         f"{name}: over 80% agree from t = {level.t:.0f}, where the log-SNR is {level.snr.log():.1f}"

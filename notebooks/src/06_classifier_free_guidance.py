@@ -7,7 +7,7 @@ that a classifier finds least like what we asked for.
 """
 
 # %% slides=["The ten worst of 300"]
-# No diffusion_lib, as on Colab? Upload the course's folder and `pip install` that folder first.
+# No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
 import torch
 from ipywidgets import Dropdown, FloatSlider
 

@@ -7,7 +7,7 @@ find it. A few long ones cut the corners.
 """
 
 # %% slides=["Long steps cut corners"]
-# No diffusion_lib, as on Colab? Upload the course's folder and `pip install` that folder first.
+# No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
 import torch
 from ipywidgets import SelectionSlider
 
@@ -232,9 +232,10 @@ level `CLEAN`. Even spacing in $\sigma^{1/7}$ is a favourite for photographs.
 
 # %% slides=["Where to put the steps"]
 def nearest_levels(sigmas):
-    """The schedule's own levels, since the network knows no others."""
+    """Level 999, then the schedule's nearest levels, each once: the network knows no others."""
     known = (1 / schedule.alpha_bars - 1).log() / 2
-    return [schedule.level(int((known - sigma.log()).abs().argmin())) for sigma in sigmas]
+    times = {999, *(int((known - sigma.log()).abs().argmin()) for sigma in sigmas)}
+    return [schedule.level(t) for t in sorted(times, reverse=True)]
 
 
 def spacings(steps, high=20.0, low=0.1):
@@ -242,7 +243,7 @@ def spacings(steps, high=20.0, low=0.1):
         "even in log-SNR": high * (low / high) ** torch.linspace(0, 1, steps - 1),
         "even in σ^(1/7)": torch.linspace(high ** (1 / 7), low ** (1 / 7), steps - 1) ** 7,
     }
-    others = {name: [schedule.level(999), *nearest_levels(s), CLEAN] for name, s in sigmas.items()}
+    others = {name: [*nearest_levels(s), CLEAN] for name, s in sigmas.items()}
     return {"even in t": schedule.levels(steps), **others}
 
 

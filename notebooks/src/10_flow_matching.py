@@ -7,13 +7,13 @@ shortest way is a line.
 """
 
 # %% slides=["Why turn?"]
-# No diffusion_lib, as on Colab? Upload the course's folder and `pip install` that folder first.
+# No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
 import torch
 from ipywidgets import SelectionSlider
 
 import diffusion_lib as dl
 from diffusion_lib import show
-from diffusion_lib.course import check, recorded
+from diffusion_lib.course import check, recorded, resumable, stoppable
 from diffusion_lib.data import five_modes
 from diffusion_lib.denoisers import network_denoiser
 from diffusion_lib.mlp import MLP
@@ -129,10 +129,19 @@ my_flow = Target(
     truth=lambda x0, eps, level: flow_pair(x0, eps, level.noise)[1],
     estimate=lambda velocity, x, level: Estimate(*from_flow(velocity, x, level.noise)),
 )
-network, batches = MLP(), noisy_batches(data, flow(), size=256)
-optimizer, learning_rate = torch.optim.Adam(network.parameters()), linear_decay(1e-2, 2500)
-losses = list(fit(network, denoising_loss(my_flow), batches, optimizer, learning_rate, range(2500)))
-print(f"trained on {flow_pair.whose} target; the loss ends near {sum(losses[-100:]) / 100:.2f}")
+
+
+@resumable
+def train(steps):
+    network, batches = MLP(), noisy_batches(data, flow(), size=256)
+    optimizer, learning_rate = torch.optim.Adam(network.parameters()), linear_decay(1e-2, steps)
+    loss = denoising_loss(my_flow)
+    losses = list(fit(network, loss, batches, optimizer, learning_rate, stoppable(steps)))
+    return network, torch.stack(losses)
+
+
+network, losses = train(steps=2500)
+print(f"trained on {flow_pair.whose} target; the loss ends near {losses[-100:].mean():.2f}")
 
 # %% [markdown] slides=["Follow the velocity"]
 r"""
@@ -224,11 +233,14 @@ $$x' = (1-u)\,\hat x_0 + u\,\hat\varepsilon + (u'-u)(\hat\varepsilon - \hat x_0)
 That is "mix the estimates again at the new level".
 
 ### Measured: its Euler step is DDIM
+
+As in lesson 03, we compare the two on the CPU, which rounds less than a GPU may.
 """
 
 # %%
+on_cpu = dl.load("flow", device="cpu").denoiser(torch.arange(20) % 10)
 by_step = {
-    name: final(run(each_digit["flow"], step, digit_starts, flow().levels(20)))
+    name: final(run(on_cpu, step, digit_starts, flow().levels(20)))
     for name, step in {"Euler": euler, "DDIM": ddim()}.items()
 }
 euler_gap = (by_step["Euler"] - by_step["DDIM"]).abs().max()

@@ -7,7 +7,7 @@ sketch into handwriting, and write another digit in the same hand.
 """
 
 # %% slides=["Jobs that the model was never trained for"]
-# No diffusion_lib, as on Colab? Upload the course's folder and `pip install` that folder first.
+# No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
 import torch
 from ipywidgets import Dropdown, IntSlider
 from torch.nn import functional as F

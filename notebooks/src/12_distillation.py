@@ -6,13 +6,15 @@ Here is our best model with fewer and fewer steps.
 """
 
 # %% slides=["One step gives the average"]
-# No diffusion_lib, as on Colab? Upload the course's folder and `pip install` that folder first.
+# No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
+from functools import partial
+
 import torch
 from ipywidgets import IntSlider
 
 import diffusion_lib as dl
 from diffusion_lib import show
-from diffusion_lib.course import check, recorded
+from diffusion_lib.course import check, recorded, resumable, stoppable
 from diffusion_lib.data import five_modes
 from diffusion_lib.mlp import MLP
 from diffusion_lib.models.muon import Muon
@@ -119,16 +121,14 @@ its data. We add the two losses, so one optimizer and the usual loop train both 
 times as fast. Notice that no real point is used.
 """
 
+
 # %% slides=["A student learns, on points"]
-drawer, critic = MLP(), MLP()
-
-
 def draw_points(network, z):
     nothing = torch.zeros(len(z), dtype=torch.long)  # it needs no time and no label
     return z + network(z, nothing, nothing)
 
 
-def distillation_loss(network, batch):
+def distillation_loss(network, batch, critic):
     _, labels, eps, level = batch
     drawn = draw_points(network, torch.randn_like(eps))
     x0 = drawn.detach()
@@ -140,16 +140,21 @@ def distillation_loss(network, batch):
     return student_loss(drawn, towards_real, towards_drawn) + critic_loss
 
 
-STEPS, test_z, snapshots = 2000, torch.randn(3000, 2), {}
-optimizer = Muon({drawer: 1.0, critic: 5.0}, weight_decay=0, momentum=0.5)  # a pace for each
-batches = noisy_batches(torch.zeros(2560, 2), schedule, size=256)  # only ε and the levels are used
-training = fit(
-    drawer, distillation_loss, batches, optimizer, linear_decay(8e-3, STEPS), range(STEPS)
-)
-for done, _ in enumerate(training, 1):
-    if done in (1, 25, 50, 100, 200, 400, 800, 1400, STEPS):
-        snapshots[done] = draw_points(drawer, test_z).detach()
+@resumable
+def train(steps):
+    drawer, critic = MLP(), MLP()
+    loss = partial(distillation_loss, critic=critic)
+    optimizer = Muon({drawer: 1.0, critic: 5.0}, weight_decay=0, momentum=0.5)  # a pace for each
+    batches = noisy_batches(torch.zeros(2560, 2), schedule, size=256)  # only ε and t are used
+    training = fit(drawer, loss, batches, optimizer, linear_decay(8e-3, steps), stoppable(steps))
+    test_z, snapshots = torch.randn(3000, 2), {}
+    for done, _ in enumerate(training, 1):
+        if done in (1, 25, 50, 100, 200, 400, 800, 1400, steps):
+            snapshots[done] = draw_points(drawer, test_z).detach()
+    return snapshots
 
+
+snapshots = train(steps=2000)
 show.scrubber(
     show.film("one call each", (show.cloud(x[:1000], behind=data) for x in snapshots.values())),
     captions=(f"step {done}, with {student_loss.whose} loss" for done in snapshots),
@@ -158,7 +163,7 @@ show.scrubber(
 )
 
 # %%
-points = snapshots[STEPS]
+points = snapshots[max(snapshots)]
 to_nearest_mode = (points[:, None] - mixture.means).norm(dim=2).amin(1)
 strays = (to_nearest_mode > 4 * mixture.std).float().mean()
 print(f"{strays:.1%} of the points lie between the modes")

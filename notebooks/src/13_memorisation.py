@@ -7,7 +7,7 @@ above the most similar of the 60,000 training digits.
 """
 
 # %% slides=["Are the digits new?"]
-# No diffusion_lib, as on Colab? Upload the course's folder and `pip install` that folder first.
+# No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
 import torch
 
 import diffusion_lib as dl

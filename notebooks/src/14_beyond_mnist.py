@@ -13,7 +13,7 @@ you do, we use a made-up folder of coloured shapes.
 """
 
 # %% slides=["Look at the data first"]
-# No diffusion_lib, as on Colab? Upload the course's folder and `pip install` that folder first.
+# No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
 import sys
 import tempfile
 from contextlib import redirect_stderr

@@ -10,7 +10,7 @@ You need lesson 02, and KL divergence from [appendix A](A_probability.ipynb). **
 """
 
 # %% tags=["thumbnail"] slides=["The true label denoises best"]
-# No diffusion_lib, as on Colab? Upload the course's folder and `pip install` that folder first.
+# No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
 import torch
 from ipywidgets import IntSlider
 
@@ -201,10 +201,10 @@ def errors_by_label(x0, times, seed=0):
 
 TIMES = [350, 250, 450, 150, 550, 300, 400, 200, 500, 325, 425, 225]
 votes = errors_by_label(images[:200], TIMES).cumsum(0).argmin(2)
-accuracies = (votes == labels[:200]).float().mean(1)
+accuracies, copies = (votes == labels[:200]).float().mean(1), range(1, len(TIMES) + 1)
 print(f"{accuracies[-1]:.1%} of 200 test digits are read correctly")
 show.figure(
-    show.curves(range(1, 13), {"accuracy": accuracies}, "noisy copies of each image", "accuracy"),
+    show.curves(copies, {"accuracy": accuracies}, "noisy copies of each image", "accuracy"),
     alt="Accuracy climbs as more noisy copies are added, and levels off above 95 per cent.",
 )
 
