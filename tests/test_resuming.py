@@ -33,7 +33,8 @@ TRAINING = """
 def train(steps):
     network, losses = Network(2, 1), []
     optimizer = torch.optim.Adam(network.parameters())
-    for loss in fit(network, Network.__call__, lambda _: data, optimizer, lambda _: RATE, stoppable(steps)):
+    batches, rate = lambda _: data, lambda _: RATE
+    for loss in fit(network, Network.__call__, batches, optimizer, rate, stoppable(steps)):
         losses.append(float(loss))
     return network, losses
 """
@@ -49,7 +50,7 @@ def notebook(monkeypatch):
 
 
 def interrupt_at_line(number):
-    """A trace function that sends Ctrl-C before the nth line run by the training or by torch's optimizer."""
+    """A trace function that sends Ctrl-C before the nth line of the training, or of Adam."""
     count = itertools.count()
 
     def trace(frame, event, argument):
