@@ -13,7 +13,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def start(args: argparse.Namespace) -> int:
-    from diffusion_lib.course import working_copy
+    from diffusion_lib import working_copy
 
     lesson = working_copy.find_lesson(working_copy.FIRST if args.fresh is None else args.fresh)
     added, notebook = working_copy.make_working_copy(args.folder), args.folder / lesson.name

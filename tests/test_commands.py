@@ -11,10 +11,10 @@ from PIL import Image
 import diffusion_lib as dl
 from diffusion_lib.cli import main
 from diffusion_lib.course import integrity
-from diffusion_lib.course.working_copy import FIRST, LESSONS
 from diffusion_lib.models.quality import read_digits
 from diffusion_lib.models.recipes import RECIPES
 from diffusion_lib.runtime.files import ASSETS
+from diffusion_lib.working_copy import FIRST, LESSONS
 
 TOO_LONG = "cannot write" if os.name == "nt" else "too long"  # Windows gives another reason
 
