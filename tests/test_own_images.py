@@ -32,7 +32,8 @@ def test_a_messy_folder(tmp_path):
     pictures = read_folder(tmp_path)
     assert pictures.classes == ("2", "10", "café noir")
     assert pictures.labels.bincount().tolist() == [2, 1, 1, 1]
-    assert {p.name for p in pictures.skipped} == {"notes.txt", "empty.jpg", "new.heic", "cut.jpg"}
+    left_out = {"notes.txt", "empty.jpg", "new.heic", "cut.jpg", "nothing here"}
+    assert {p.name for p in pictures.skipped} == left_out
     said = folders.describe(pictures)
     assert all(path.name in said for path in pictures.skipped) and "no subfolder" in said
     assert label_indices([cafe, 10, "2"], pictures.classes).tolist() == [2, 1, 0]

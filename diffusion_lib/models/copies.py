@@ -1,50 +1,151 @@
-"""Whether samples are new, or copies of the training images."""
+"""Whether samples are new, or copies of the training data."""
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from diffusion_lib.models.images import from_pixels
+from diffusion_lib.data.pixels import from_pixels
 
 NEIGHBOURS = 50
-COPY_BELOW = 0.4
+COPY_BELOW = 0.4  # of the usual distance to the neighbours
+RADII = (0.05, 0.1, 0.2, 0.3)  # of a group of near-duplicates, where unrelated pictures lie 1 apart
+GROWTH = 2.25
 
 
 class Nearest(NamedTuple):
-    """For each sample, the training image that is most like it."""
+    """For each sample, the training example that is most like it."""
 
-    images: Tensor
-    distance: Tensor  # root mean square, over the pixels
-    is_copy: Tensor
+    images: Tensor  # shaped like the samples
+    distance: Tensor  # (N,) root mean square, over the values
+    is_copy: Tensor  # (N,)
 
 
 def nearest(samples: Tensor, data: Tensor) -> Nearest:
-    """A copy is far closer to one image than to the next ones (after Carlini et al. 2023).
+    """Find each sample's nearest example. A copy is far closer to it than to the next ones.
 
-    The data may be in [−1, 1] like the samples, or bytes from 0 to 255.
+    `samples` (N, …) and `data` (M, …) are pictures or rows in the same units, except that data in
+    bytes stands for pictures in [−1, 1]. The rule is after Carlini et al. (2023).
     """
+    if samples.shape[1:] != data.shape[1:] or not samples.numel() or not data.numel():
+        raise ValueError(f"cannot compare samples {tuple(samples.shape)} with {tuple(data.shape)}")
+    samples = samples.to(data.device)
+    index, is_copy = (among_pictures if are_pictures(data) else among_rows)(samples, data)
+    found = as_floats(data[index])
+    distance = (samples - found).reshape(len(samples), -1).square().mean(1).sqrt()
+    return Nearest(found, distance, is_copy)
 
-    def scaled(images: Tensor) -> Tensor:
-        return images if images.is_floating_point() else from_pixels(images)
 
-    gaps = [torch.cdist(samples.flatten(1), scaled(part).flatten(1)) for part in data.split(2000)]
-    distances, order = torch.cat(gaps, 1).topk(min(len(data), 2000), largest=False)
-    distances /= samples[0].numel() ** 0.5
-    closest = distances[:, :1]
-    # Duplicates of the nearest image are no measure of how far apart images lie.
-    others = distances > closest * 1.01
-    others &= others.cumsum(1) <= NEIGHBOURS
-    # With no other image to go by, take what two unrelated pictures might differ by.
-    usual = ((distances * others).sum(1) / others.sum(1)).nan_to_num(0.5)
-    return Nearest(scaled(data[order[:, 0]]), closest[:, 0], closest[:, 0] < COPY_BELOW * usual)
+def are_pictures(data: Tensor) -> bool:
+    return data.ndim > 2 and data[0].numel() >= 64
+
+
+def as_floats(data: Tensor) -> Tensor:
+    if data.dtype == torch.uint8:
+        return from_pixels(data)
+    return data if data.is_floating_point() else data.double()
+
+
+def among_pictures(samples: Tensor, data: Tensor) -> tuple[Tensor, Tensor]:
+    """Near-duplicates, such as a video's frames, count as one picture and not as neighbours."""
+    some = as_floats(data[:: 1 + len(data) // 1000]).double()
+    centre = float(some.mean())
+    # What two pictures with these values in unrelated places differ by. Plain grounds have a floor.
+    unrelated = max(2**0.5 * float(some.std()), 0.2 * float(some.abs().max().clamp(max=1)))
+
+    def distances_to(pictures: Tensor) -> Tensor:
+        def flat(x: Tensor) -> Tensor:
+            return (as_floats(x).flatten(1) - centre).float()
+
+        queries = flat(pictures)
+        parts = [torch.cdist(queries, flat(part)) for part in data.split(2000)]
+        return torch.cat(parts, 1).div_(queries.shape[1] ** 0.5)
+
+    def group_of(index: Tensor) -> Tensor:
+        return near_duplicates(distances_to(data[index]) / unrelated)
+
+    def closeness(distances: Tensor) -> tuple[Tensor, Tensor]:
+        """The distance to the nearest picture over the usual one, and which picture that is."""
+        closest, index = distances.min(1)
+        same = (distances <= 1.01 * closest[:, None]) | group_of(index)
+        usual = usual_distance(distances.masked_fill_(same, torch.inf))
+        return closest / usual.nan_to_num(unrelated / 2), index
+
+    parts = [closeness(distances_to(part)) for part in samples.split(300)]
+    ratio, index = map(torch.cat, zip(*parts, strict=True))
+    bar = COPY_BELOW
+    if ((bar / 2 <= ratio) & (ratio < bar)).any() and len(data) >= 100:
+        # In doubt, ask how close the training pictures, each left out in turn, come to the rest.
+        tried = torch.linspace(0, len(data) - 1, min(len(data), 200)).long().to(data.device)
+        left_out, _ = closeness(distances_to(data[tried]).masked_fill_(group_of(tried), torch.inf))
+        bar = float(left_out.clamp(bar / 2, bar).quantile(0.05))
+    return index, ratio < bar
+
+
+def near_duplicates(distances: Tensor) -> Tensor:
+    """Given one picture's distances to all in each row, the tight group that it belongs to.
+
+    A scene's frames stand apart or in a line, so twice the radius holds at most about twice as
+    many. Among pictures that are merely alike, as small digits are, it holds many times more.
+    """
+    group = distances < RADII[0] / 5  # equal, but for rounding
+    for radius in RADII:
+        inside, around = distances < radius, distances < 2 * radius
+        group |= inside & (around.sum(1) <= GROWTH * inside.sum(1))[:, None]
+    return group
+
+
+def among_rows(samples: Tensor, data: Tensor) -> tuple[Tensor, Tensor]:
+    """In few dimensions a new point often falls close to an old one, so the bar is set by the data.
+
+    A copy is twice as close as 99% of the training rows, each left out in turn, come to the rest.
+    """
+    rows = as_floats(data).reshape(len(data), -1).double()
+    low, span = rows.amin(0), rows.amax(0) - rows.amin(0)
+    span[span == 0] = torch.inf  # every column counts alike, and a constant one not at all
+    distinct, position = ((rows - low) / span).unique(dim=0, return_inverse=True)
+
+    def closeness(points: Tensor, skip: int = 0) -> tuple[Tensor, Tensor]:
+        """The distance to the nearest row over the usual one, and which row that is."""
+        keep = min(len(distinct), skip + 1 + NEIGHBOURS)
+        tops = [torch.cdist(part, distinct).topk(keep, largest=False) for part in points.split(50)]
+        distances, order = (torch.cat(parts)[:, skip:] for parts in zip(*tops, strict=True))
+        return distances[:, 0] / distances[:, 1:].mean(1), order[:, 0]
+
+    bar = COPY_BELOW
+    if len(distinct) > 2:
+        left_out, _ = closeness(distinct[:: 1 + len(distinct) // 1000], skip=1)
+        bar = min(bar, float(left_out.quantile(0.01)) / 2)
+    points = samples.reshape(len(samples), -1).double()
+    ratio, which = closeness((points - low) / span)
+    row_of = position.new_empty(len(distinct))
+    row_of[position] = torch.arange(len(rows), device=rows.device)
+    index = row_of[which]
+    return index, (ratio < bar) | torch.isclose(points, rows[index], rtol=1e-7, atol=0).all(1)
+
+
+def usual_distance(distances: Tensor) -> Tensor:
+    """The mean of the smallest finite distances in each row, or NaN if it has none."""
+    smallest = distances.topk(min(NEIGHBOURS, distances.shape[1]), largest=False).values
+    return smallest.masked_fill(smallest.isinf(), torch.nan).nanmean(1)
 
 
 def verdict(found: Nearest) -> str:
+    """What `nearest` found, in a sentence or two that claim no more than it tested."""
     copies, total = int(found.is_copy.sum()), len(found.is_copy)
+    kind = "picture" if are_pictures(found.images) else "row"
     if not copies:
-        return f"None of {total} samples is a copy of a training picture."
+        missed = "a shifted or mirrored copy" if kind == "picture" else "a loose copy"
+        return (
+            f"None of {total} samples is a copy of a training {kind}. "
+            f"Other samples may be, and {missed} would not be found."
+        )
+    count = f"{copies} of {total} samples are copies of training {kind}s"
+    if copies == 1:
+        count = f"1 of {total} samples is a copy of a training {kind}"
+    if copies <= total / 20:
+        return f"{count}, by their distance. So few can also come that close by chance."
     return (
-        f"{copies} of {total} samples are copies of training pictures. A model memorises a small "
-        "folder, or pictures that repeat: new ones take thousands of different examples."
+        f"{count}. A model memorises a small set, or {kind}s that repeat or are nearly equal: "
+        "new ones take thousands of different examples."
     )
