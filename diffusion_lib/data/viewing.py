@@ -123,8 +123,9 @@ def on_a_ground(image: Image.Image) -> Image.Image:
     vanishes = mostly_pale(alpha) and mostly_pale(
         np.asarray(image.getchannel("A").filter(ImageFilter.FIND_EDGES))
     )
-    ground = Image.new("RGBA", image.size, "black" if vanishes else "white")
-    return Image.alpha_composite(ground, image)
+    ground = Image.new("RGB", image.size, "black" if vanishes else "white")
+    ground.paste(image, mask=image)
+    return ground
 
 
 def thinned(image: Image.Image) -> Image.Image:

@@ -10,7 +10,7 @@ from diffusion_lib.data.pixels import from_pixels
 NEIGHBOURS = 50
 COPY_BELOW = 0.4  # of the usual distance to the neighbours
 RADII = (0.05, 0.1, 0.2, 0.3)  # of a group of near-duplicates, where unrelated pictures lie 1 apart
-GROWTH = 2.25
+GROWTH = 2.25  # how many times more pictures twice a group's radius may hold
 
 
 class Nearest(NamedTuple):
@@ -88,11 +88,16 @@ def near_duplicates(distances: Tensor) -> Tensor:
     A scene's frames stand apart or in a line, so twice the radius holds at most about twice as
     many. Among pictures that are merely alike, as small digits are, it holds many times more.
     """
-    group = distances < RADII[0] / 5  # equal, but for rounding
+    row, column = (distances < 2 * max(RADII)).nonzero(as_tuple=True)
+    near = distances[row, column]
+
+    def count_within(radius: float) -> Tensor:
+        return row[near < radius].bincount(minlength=len(distances))
+
+    reach = distances.new_full((len(distances),), 0.01)  # equal, but for rounding
     for radius in RADII:
-        inside, around = distances < radius, distances < 2 * radius
-        group |= inside & (around.sum(1) <= GROWTH * inside.sum(1))[:, None]
-    return group
+        reach[count_within(2 * radius) <= GROWTH * count_within(radius)] = radius
+    return distances < reach[:, None]
 
 
 def among_rows(samples: Tensor, data: Tensor) -> tuple[Tensor, Tensor]:
