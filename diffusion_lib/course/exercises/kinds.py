@@ -1,31 +1,60 @@
-"""The two kinds of exercise, and numbers to test them with."""
+"""The two kinds of exercise, and the two ways in which an answer does not pass."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
 import torch
+
+Function = Callable[..., Any]
+Case = tuple[Any, ...]  # the arguments of one call
+HALF = "Your factor of ½ makes no difference to the optimizer."
 
 
 class Unanswered(Exception):
     """The learner's function returns nothing yet."""
 
 
-class Exercise(NamedTuple):
+class Fault(Exception):
+    """The answer is wrong. The message is the advice."""
+
+
+@dataclass(frozen=True)
+class Exercise:
     """It has one right result, so any way of writing it that gives that result passes."""
 
-    solution: Callable[..., Any]
-    cases: list[tuple[Any, ...]]
-    mistakes: dict[str, Callable[..., Any]]  # what to say, and the wrong answer that earns it
-    edge: tuple[tuple[Any, ...], str] | None = None  # an input that is needed later, and advice
+    solution: Function  # its parameters are named as in the lesson
+    # Small round numbers first, since they may be printed; then every shape that the lesson uses.
+    # Where an input requires a gradient, the gradients are compared too.
+    cases: list[Case]
+    mistakes: dict[str, Function]  # what to say, and the wrong answer that earns it
+    # What to say to an otherwise right answer that fails on these cases, at the ends of the range.
+    edges: dict[str, list[Case]] = field(default_factory=dict)
+    variants: dict[str, Function] = field(default_factory=dict)  # a remark, and what also passes
+    linear_in: tuple[str, ...] = ()  # the result is a weighted sum of these parameters
+    dtype: torch.dtype | None = None  # if set, any precision or a list passes, and is converted
+    tolerance: float = 1e-3  # absolute; it allows for float32, and for guards such as + 1e-8
+    examine: Callable[[Function], None] | None = None  # a last test, which raises Fault
 
 
-class Stage(NamedTuple):
+@dataclass(frozen=True)
+class Stage:
     """It has many right results, so an answer is judged by how it behaves."""
 
-    solution: Callable[..., Any]
-    fault: Callable[[Any], str | None]  # what is wrong with an answer, if anything
-    mistakes: dict[str, Callable[..., Any]]
+    solution: Function
+    examine: Callable[[Function], str | None]  # raises Fault, or may return a remark
+    dtype: torch.dtype | None = None  # as for an Exercise
 
 
-A, B, Z = torch.randn(3, 6, 2, generator=torch.Generator().manual_seed(0))
-IMAGES = tuple(torch.randn(3, 2, 1, 4, 4, generator=torch.Generator().manual_seed(1)))
+def refuse(faults: dict[str, Any]) -> None:
+    """Raise the first piece of advice whose condition holds."""
+    for advice, found in faults.items():
+        if found:
+            raise Fault(advice)
+
+
+def answered(result: Any) -> Any:
+    """The result, unless the function has yet to return one."""
+    if result is None or result is ...:
+        raise Unanswered
+    return result
