@@ -207,6 +207,8 @@ def test_other_designs_pass(name, old, new, remark):
         ("sampler", "return x", "return x - 0.3", "mean is wrong"),
         ("sampler", "return x", "return x.clamp(-3, 3)", "Do not clip"),
         ("sampler", "/ bar.sqrt()", "/ bar.sqrt(); x0 = x0.clamp(-1, 1)", "Do not clip"),
+        ("sampler", MIX, "(1 - to).sqrt() * eps.clamp(-1, 1)", "Do not clip"),
+        ("sampler/ddpm", "        x = x +", "        x = x.clamp(-1, 1) +", "Do not clip"),
         ("sampler", "randn", "rand", "uniform"),
         ("sampler", "randn", "zeros", "one number throughout"),
         ("sampler", "len(alpha_bars) - 1, 0,", "0, len(alpha_bars) - 1,", "runs upwards"),

@@ -1,5 +1,6 @@
 """Lesson 15, stage 5: a sampler. Its samples decide; its calls of the network tell why."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import torch
@@ -65,6 +66,7 @@ def examine_sampler(answer: Function) -> None:
             examine_noise(calls[0].x, "The x that you start from")
         if symptom := symptom_of(x, data):
             examine_times(times, data.bars)
+            examine_clipping(x)
             examine_step(answer, data, times)
             examine_end(x, calls, data)
             if data is WIDE:
@@ -103,13 +105,18 @@ def examine_times(times: list[int], bars: Tensor) -> None:
     )
 
 
+def examine_clipping(x: Tensor) -> None:
+    for limit in 1, 2, 3, 4, 5:
+        if ((x.abs() - limit).abs() < 1e-3).float().mean() > 0.03:
+            raise Fault(f"The samples pile up at ±{limit}. {NO_CLIPPING}")
+
+
 def examine_end(x: Tensor, calls: list[Call], data: Gaussian) -> None:
     last_x, last_t = calls[-1].x, int(calls[-1].t[0])
     if last_x.isfinite().all() and not x.isfinite().all():
         raise Fault("Your last step gives NaN or infinity. It goes to ᾱ′ = 1, where 1 − ᾱ′ is 0.")
     refuse(
         {
-            NO_CLIPPING: x.std() > 0 and (x == x.max()).float().mean() > 0.02,
             "Your last step goes back to pure noise: index −1 is the noisiest level. After the "
             "last t, ᾱ′ is 1.": last_x.mean(0).norm() > 1 and x.mean(0).norm() < 0.2,
             f"Noise is left in the samples. After your last call, at t = {last_t}, step all the "
@@ -120,30 +127,34 @@ def examine_end(x: Tensor, calls: list[Call], data: Gaussian) -> None:
     )
 
 
-def examine_step(answer: Function, data: Gaussian, times: list[int]) -> None:
-    """Measure one step as x′ = of_x·x + of_eps·ε + fresh noise, and name what is wrong with it."""
-    if times != sorted(set(times), reverse=True):
-        return  # it calls the network twice in a step
-    i = min(range(1, len(times) - 1), key=lambda i: abs(data.bars[times[i]] - 0.3))
+def measure_step(answer: Function, data: Gaussian, now: int, size: float) -> tuple[Tensor, Tensor]:
+    """Fit the step from t = `now` as a weighted sum of x and ε: the weights, and what is left."""
 
     def probing(x: Tensor, t: Tensor) -> Tensor:
-        """At that step, make x and ε huge and unrelated, so that their weights stand out."""
-        if t[0] != times[i]:
+        """At that step, make x and ε unrelated and of this size, so that each weight shows."""
+        if t[0] != now:
             return data.best_eps(x, t)
-        x.normal_(std=1e3)
-        return 1e3 * torch.randn_like(x)
+        x.normal_(std=size)
+        return size * torch.randn_like(x)
 
     calls = data.run(answer, probing)[1]
-    if len(calls) != len(times) or not calls[i + 1].x.isfinite().all():
-        return
-    inputs = torch.stack([calls[i].x, calls[i].eps], -1).double()
-    after = calls[i + 1].x.double()
-    weights = torch.linalg.lstsq(inputs.flatten(0, 1), after.view(-1, 1)).solution[:, 0]
-    fresh = (after - inputs @ weights).float()
-    if weights[0].abs() < 1e-3:
-        return  # it keeps x in another form, such as x/√ᾱ
-    if fresh.std() > 2:
-        raise Fault(f"Your step is not a weighted sum of x, ε and fresh noise. {NO_CLIPPING}")
+    call, following = next(pair for pair in pairwise(calls) if pair[0].t[0] == now)
+    inputs, after = torch.stack([call.x, call.eps], -1).double(), following.x.double()
+    weights = inputs.flatten(0, 1).pinverse() @ after.flatten()
+    return weights, (after - inputs @ weights).float()
+
+
+def examine_step(answer: Function, data: Gaussian, times: list[int]) -> None:
+    """Name what is wrong with one step in the middle of the way."""
+    if times != sorted(set(times), reverse=True):
+        return  # it calls the network twice in a step
+    i = min(range(len(times) - 1), key=lambda i: abs(data.bars[times[i]] - 0.3))
+    weights, fresh = measure_step(answer, data, times[i], 1e3)
+    weights_when_small = measure_step(answer, data, times[i], 0.3)[0]
+    if fresh.std() > 2 or (weights - weights_when_small).abs().max() > 0.3:
+        raise Fault(f"Your step treats large numbers unlike small ones. {NO_CLIPPING}")
+    if not weights[0].abs() > 1e-2:
+        return  # it gives NaN, or keeps x in another form, such as x/√ᾱ
     sigma = float(fresh.std()) if fresh.std() > 2e-3 else 0.0
     if sigma:
         examine_noise(fresh / sigma, "The noise that you add in a step")
