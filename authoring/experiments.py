@@ -1,7 +1,6 @@
 """Models that are trained only to be measured. The figures ship, and the weights do not."""
 
 import dataclasses
-import json
 from collections.abc import Callable
 from typing import Any
 
@@ -20,12 +19,13 @@ from diffusion_lib.data.digits import mnist_pictures
 from diffusion_lib.models import quality
 from diffusion_lib.models.checkpoints import shipped_path
 from diffusion_lib.models.copies import nearest
-from diffusion_lib.models.recipes import recipe_for
+from diffusion_lib.models.recipes import as_json, recipe_for
 from diffusion_lib.runtime.devices import pick_device
-from diffusion_lib.runtime.tensors import write_tensors
+from diffusion_lib.runtime.tensors import read_tensors, write_tensors
 from diffusion_lib.schedules import add_noise
-from diffusion_lib.trainer.prepare import prepare
-from diffusion_lib.trainer.run import Run
+from diffusion_lib.trainer.examples import examples_of
+from diffusion_lib.trainer.methods import prepare
+from diffusion_lib.trainer.run import Job, Run
 
 Figures = dict[str, Tensor]
 MATCHED = recipe_for("matched", "v", "cosine")
@@ -37,7 +37,7 @@ def finished(run: Run, name: str) -> dl.Model:
     """A finished run is kept in build/, and is not repeated."""
     kept = ROOT / "build" / f"{name}.resume"
     if kept.exists():
-        run.read(kept)
+        run.restore(*read_tensors(kept, "checkpoint"))
     for _ in tqdm(run.losses(), name, run.steps, initial=run.step, mininterval=5):
         pass
     kept.parent.mkdir(exist_ok=True)
@@ -48,7 +48,7 @@ def finished(run: Run, name: str) -> dl.Model:
 def knock_outs() -> dict[str, Figures]:
     models = {"whole": dl.load("v-cosine")}
     for name, knock_out in KNOCKOUTS.items():
-        run = prepare(MATCHED, 0, pick_device())
+        run = prepare(MATCHED, Job(0, pick_device()))
         for network in run.networks["live"], run.ema.network:
             knock_out(network)  # type: ignore[arg-type]
         models[name] = finished(run, name)
@@ -80,7 +80,7 @@ def training_set_size() -> dict[str, Figures]:
             [(whole.labels == digit).nonzero()[: size // 10, 0] for digit in range(10)]
         )
         data = Pictures(whole.pixels[rows], whole.labels[rows], whole.classes, {})
-        model = finished(prepare(SHORT, 0, pick_device(), data), f"{size} digits")
+        model = finished(prepare(SHORT, Job(0, pick_device(), examples_of(data))), f"{size} digits")
         samples = dl.sample(model, LABELS, steps=20, seed=0)
         found = nearest(samples, data.pixels)
         results[str(size)] = {
@@ -102,7 +102,7 @@ EXPERIMENTS: dict[str, Callable[[], dict[str, Figures]]] = {
 
 def provenance() -> dict[str, Any]:
     """What the figures depend on. A test compares this with what was recorded."""
-    recipes = json.loads(json.dumps([dataclasses.asdict(recipe) for recipe in (MATCHED, SHORT)]))
+    recipes = [as_json(recipe) for recipe in (MATCHED, SHORT)]
     return {"recipes": recipes, "weights": [sha256(quality.PATH), sha256(shipped_path("v-cosine"))]}
 
 

@@ -11,7 +11,8 @@ import diffusion_lib as dl
 from benchmarks.measure import in_float32, row, seconds, table
 from diffusion_lib.models.recipes import RECIPES
 from diffusion_lib.runtime.devices import has_bfloat16, pick_device
-from diffusion_lib.trainer.prepare import prepare
+from diffusion_lib.trainer.methods import prepare
+from diffusion_lib.trainer.run import Job
 
 
 def gigaflops(job: Callable[[], object], repeat: int) -> float:
@@ -32,7 +33,9 @@ def run() -> None:
         peak = max(gigaflops(product, 9) for product in products)
         row("a product of 2,048 × 2,048 matrices", name, peak, "100%")
         with in_float32() if dtype == torch.float32 else nullcontext():
-            steps = {r: prepare(RECIPES[r], 0, device).losses().__next__ for r in ("quick", "cpu")}
+            steps = {
+                r: prepare(RECIPES[r], Job(0, device)).losses().__next__ for r in ("quick", "cpu")
+            }
             rates = {f"training, `{r}`": gigaflops(step, 21) for r, step in steps.items()}
             for model in "mnist", "mnist-1step":
                 job = partial(dl.sample, dl.load(model), 3, n=100)

@@ -9,7 +9,7 @@ from nbformat.v4 import new_code_cell
 import diffusion_lib as dl
 from authoring.notebooks import SOURCES, execute, read_source
 from benchmarks.measure import PRINT_PEAK, cold, command, in_float32, row, seconds, table
-from diffusion_lib.models.settings import TEXTBOOK_STEPS
+from diffusion_lib.samplers import SAMPLERS
 
 # Runs in a lesson's kernel after Run All, and prints each explorer's seconds.
 TIME_EXPLORERS = """
@@ -30,7 +30,7 @@ dl.train(dataclasses.replace(RECIPES["quick"], steps=2), {out!r})
 def library() -> None:
     model = dl.load("mnist")
     table("`dl.sample` from `mnist`", "1 digit, s", "100 digits, s")
-    for sampler in None, *TEXTBOOK_STEPS:
+    for sampler in None, *SAMPLERS:
         draw, repeat = partial(dl.sample, model, 3, sampler=sampler), 1 if sampler == "ddpm" else 3
         row(sampler or "defaults", *(seconds(partial(draw, n=n), repeat) for n in (1, 100)))
     row("`dl.load`", seconds(dl.load), "")

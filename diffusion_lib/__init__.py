@@ -4,15 +4,18 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from diffusion_lib.models.checkpoints import Model, load, save
+    from diffusion_lib.models.checkpoints import load, save
+    from diffusion_lib.models.foreign import from_diffusers
+    from diffusion_lib.models.model import Model
     from diffusion_lib.models.quality import quality
     from diffusion_lib.models.sampling import sample
     from diffusion_lib.trainer.train import train
 
-__all__ = ["Model", "load", "quality", "sample", "save", "train"]
+__all__ = ["Model", "from_diffusers", "load", "quality", "sample", "save", "train"]
 
 DEFINED_IN = {
-    "Model": "models.checkpoints",
+    "Model": "models.model",
+    "from_diffusers": "models.foreign",
     "load": "models.checkpoints",
     "quality": "models.quality",
     "sample": "models.sampling",

@@ -36,24 +36,26 @@ def sample(args: argparse.Namespace) -> int:
     from tqdm import tqdm
 
     import diffusion_lib as dl
-    from diffusion_lib.models.images import save_grid
-    from diffusion_lib.runtime.files import check_writable
+    from diffusion_lib.models.images import png
+    from diffusion_lib.runtime.files import check_writable, write_atomically
 
     if args.out.suffix.lower() != ".png":
         raise ValueError(f"the picture is a PNG, so --out must end in .png, not {args.out.name!r}")
-    check_writable(args.out)
+    check_writable(args.out, args.overwrite)
     seed = secrets.randbelow(1_000_000) if args.seed is None else args.seed
-    options = {name: getattr(args, name) for name in ("n", "sampler", "steps", "eta", "guidance")}
+    names = "n", "sampler", "steps", "spacing", "eta", "guidance", "guide_between", "autoguidance"
+    options = {name: getattr(args, name) for name in names}
     model = dl.load(args.model, args.device)
     with tqdm(total=1, delay=2, leave=False, bar_format="{l_bar}{bar}| {remaining} left") as bar:
-        images = dl.sample(
+        samples = dl.sample(
             model,
             args.labels or None,
             seed=seed,
             progress=lambda f: bar.update(f - bar.n),
             **options,
         )
-    save_grid(images, args.out, columns=10 * max(1, round(len(images) ** 0.5 / 10)))
+    picture = model.codec.picture(samples, columns=10 * max(1, round(len(samples) ** 0.5 / 10)))
+    write_atomically(args.out, png(picture), args.overwrite)
     print(f"wrote {args.out} (seed {seed})")
     return 0
 
@@ -61,14 +63,12 @@ def sample(args: argparse.Namespace) -> int:
 def train(args: argparse.Namespace) -> int:
     import diffusion_lib as dl
 
-    names = "target", "schedule", "teacher", "data", "size", "seed", "device", "overwrite"
-    options = {n: getattr(args, n) for n in names}
+    names = "target schedule teacher data size minutes seed device overwrite"
     try:
-        dl.train(args.recipe, args.out, **options)
+        dl.train(args.recipe, args.out, **{name: getattr(args, name) for name in names.split()})
     except KeyboardInterrupt:
         print("Stopped. The same command goes on from the last saved step.", file=sys.stderr)
         return 130
-    print(f"wrote {args.out}, and samples from it to {args.out}.png")
     return 0
 
 
@@ -96,16 +96,22 @@ def parser() -> Parser:
 
     commands.add_parser("doctor", help="check the installation").set_defaults(run=doctor)
 
-    command = commands.add_parser("sample", parents=[device], help="draw digits to a PNG")
+    command = commands.add_parser("sample", parents=[device], help="draw samples to a PNG")
     command.add_argument("labels", nargs="*", help="what to draw, such as 2 0 2 7, or cat dog")
     command.add_argument("--out", type=path, required=True, help="the PNG to write")
     command.add_argument("--model", default="mnist", help="a shipped name or a checkpoint file")
     command.add_argument("-n", "--n", type=int, help="how many, of one label or of none")
     command.add_argument("--sampler", help="ddpm, ddim or dpmpp2m (default: the model's best)")
     command.add_argument("--steps", type=int, help="1 to 1000")
+    command.add_argument("--spacing", help="where the steps fall: even (default) or log-snr")
     command.add_argument("--eta", type=float, help="fresh noise in ddim and dpmpp2m, 0 to 1")
     command.add_argument("--guidance", type=float, help="0: no label; 1: plain; more: pushed")
+    command.add_argument(
+        "--guide-between", type=int, nargs=2, metavar=("LOW", "HIGH"), help="guide only at these t"
+    )
+    command.add_argument("--autoguidance", type=float, help="1: plain; more: crisper (quick only)")
     command.add_argument("--seed", type=int, help="default: a new one, which is printed")
+    command.add_argument("--overwrite", action="store_true", help="replace an existing PNG")
     command.set_defaults(run=sample)
 
     command = commands.add_parser("train", parents=[device], help="train on MNIST or on a folder")
@@ -117,10 +123,11 @@ def parser() -> Parser:
     command.add_argument(
         "--size", type=int, help="pixels a side for --data: even, 8 to 64 (default 32)"
     )
-    command.add_argument("--target", help="eps, x0, v or flow (matched only)")
     command.add_argument(
-        "--schedule", help="linear, cosine, linear-zero-snr or flow (matched only)"
+        "--minutes", type=float, help="train for about this long, with a network to fit"
     )
+    command.add_argument("--target", help="eps, x0, v or flow")
+    command.add_argument("--schedule", help="linear, cosine, linear-zero-snr or flow")
     command.add_argument("--teacher", help="the model to distil (1step only; default: mnist)")
     command.add_argument("--seed", type=int, default=0)
     command.add_argument("--overwrite", action="store_true", help="replace an existing checkpoint")

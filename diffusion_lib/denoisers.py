@@ -16,8 +16,11 @@ def network_denoiser(network: Network, target: Target, labels: Tensor | int = 0)
     """A trained network, read through its target. Give one label, or one for each sample."""
 
     def denoiser(x: Tensor, level: Level) -> Estimate:
+        if level.t.isnan().any():
+            raise ValueError("a network must be told t: make the level with schedule.level_at(ᾱ)")
         t = level.t.to(x.device).flatten().expand(len(x))
-        c = torch.as_tensor(labels, device=x.device).expand(len(x))
+        c = torch.as_tensor(labels, device=x.device)
+        c = c.expand(len(x), *c.shape[1:])
         return target.estimate(network(x, t, c), x, level)
 
     return denoiser

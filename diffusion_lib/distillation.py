@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from diffusion_lib.denoisers import Network, network_denoiser
+from diffusion_lib.denoisers import Network
 from diffusion_lib.schedules import Level, add_noise
 from diffusion_lib.targets import Target
 from diffusion_lib.training import Batch, Loss
@@ -24,7 +24,8 @@ def distribution_matching(teacher: Network, critic: Network, target: Target, sta
     def loss(student: Network, batch: Batch) -> Tensor:
         _, labels, eps, level = batch  # no real image is used
         z = eps.roll(1, 0)  # a neighbour's noise, so independent of this sample's ε
-        drawn = network_denoiser(student, target, labels)(z, start).x0.clamp(-1, 1)
+        answer = student(z, start.t.expand(len(z)), labels)
+        drawn = target.estimate(answer, z, start).x0.clamp(-1, 1)
 
         x0, t = drawn.detach(), level.t.flatten()
         x_t = add_noise(x0, eps, level)

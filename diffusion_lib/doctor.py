@@ -9,8 +9,11 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from diffusion_lib.runtime.files import RESTORE
+
 PACKAGES = "torch torchvision safetensors matplotlib ipywidgets jupyterlab nbval jupytext".split()  # noqa: SIM905
 REINSTALL = "install the course in a new environment; with run.py, delete the .venv folder"
+RUNTIME = "install Microsoft's Visual C++ runtime: https://aka.ms/vs/17/release/vc_redist.x64.exe"
 
 
 def package(name: str) -> str:
@@ -18,11 +21,20 @@ def package(name: str) -> str:
 
 
 def device() -> str:
-    from diffusion_lib.runtime.devices import describe, has_bfloat16, pick_device
+    from diffusion_lib.runtime.devices import (
+        compiler_fault,
+        describe,
+        has_bfloat16,
+        pick_device,
+        why_no_gpu,
+    )
 
     chosen = pick_device()
     precision = "bfloat16" if has_bfloat16(chosen) else "float32"
-    return f"{chosen} ({describe(chosen)}); computes in {precision}"
+    found = f"{chosen} ({describe(chosen)}); computes in {precision}"
+    if chosen.type == "cuda" and (fault := compiler_fault(chosen)):
+        return f"{found}; the GPU recipes run uncompiled, since compiling fails ({fault})"
+    return f"{found}; {why_no_gpu()}" if chosen.type == "cpu" else found
 
 
 def threads() -> str:
@@ -55,13 +67,12 @@ def digit() -> str:
 
 def examine() -> bool:
     """Print the findings. True if all is well."""
-    restore = "install the course again, or in a clone run `git restore diffusion_lib/assets`"
     examinations: list[tuple[str, Callable[[], str], str]] = [
         ("python", lambda: f"{platform.python_version()} on {platform.platform()}", ""),
         *((name, partial(package, name), REINSTALL) for name in PACKAGES),
         ("device", device, "mend what is above, then unset DIFFUSION_DEVICE or set it to cpu"),
         ("threads", threads, REINSTALL),
-        ("files", shipped_files, restore),
+        ("files", shipped_files, RESTORE),
         ("digit", digit, "mend what is above; if that is all well, set DIFFUSION_DEVICE=cpu"),
     ]
     problems = 0
@@ -69,6 +80,8 @@ def examine() -> bool:
         try:
             print(f"ok    {name:12} {examination()}")
         except Exception as error:
+            if any(sign in str(error) for sign in ("WinError 126", "DLL load failed")):
+                remedy = RUNTIME
             print(f"FAIL  {name:12} {error}\n      {'to mend':12} {remedy}")
             problems += 1
     print(f"{problems} to mend." if problems else "All is well.")

@@ -12,13 +12,14 @@ from diffusion_lib.targets import Estimate
 
 
 def drop_labels(
-    labels: Tensor, p: float, null: int, generator: torch.Generator | None = None
+    labels: Tensor, p: float, null: int | Tensor, generator: torch.Generator | None = None
 ) -> Tensor:
-    """Replace each label by the null label with probability p."""
+    """Replace each label by the null label with probability p. Labels are (B,), or rows (B, …)."""
     if not 0 <= p <= 1:
         raise ValueError(f"label dropout must be from 0 to 1, not {p}")
-    dropped = torch.rand(labels.shape, generator=generator, device=labels.device) < p
-    return labels.masked_fill(dropped, null)
+    one_each = labels.shape[:1] + (1,) * (labels.ndim - 1)
+    dropped = torch.rand(one_each, generator=generator, device=labels.device) < p
+    return torch.where(dropped, null, labels)
 
 
 def guide(unconditional: Tensor, conditional: Tensor, w: float) -> Tensor:
@@ -36,15 +37,23 @@ def guided(unconditional: Denoiser, conditional: Denoiser, w: float) -> Denoiser
     return denoiser
 
 
-def guided_network(network: Network, null: int, w: float) -> Network:
+def guided_network(network: Network, null: int | Tensor, w: float) -> Network:
     """The same for one network that knows both, in a single call on a doubled batch."""
 
     def both(x: Tensor, t: Tensor, labels: Tensor) -> Tensor:
-        labels = torch.cat([torch.full_like(labels, null), labels])
+        labels = torch.cat([torch.as_tensor(null).to(labels).expand_as(labels), labels])
         unconditional, conditional = network(torch.cat([x, x]), torch.cat([t, t]), labels).chunk(2)
         return guide(unconditional, conditional, w)
 
     return both
+
+
+def autoguided(network: Network, early: Network, w: float) -> Network:
+    """Push away from the same network as it was early in training (Karras et al. 2024).
+
+    That one makes the same mistakes, only worse. No label is needed.
+    """
+    return lambda x, t, labels: guide(early(x, t, labels), network(x, t, labels), w)
 
 
 def only_between(low: int, high: int, pushed: Denoiser, plain: Denoiser) -> Denoiser:

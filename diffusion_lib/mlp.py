@@ -1,4 +1,4 @@
-"""A small network for points in the plane. It is called just like the U-Net."""
+"""A small network for points, or the rows of a table. It is called just like the U-Net."""
 
 import torch
 from torch import Tensor, nn
@@ -10,14 +10,21 @@ class MLP(nn.Module):
     """(x_t, t, labels) -> prediction, for x_t of shape (B, dimensions)."""
 
     def __init__(
-        self, dimensions: int = 2, classes: int = 0, width: int = 96, depth: int = 3
+        self,
+        dimensions: int = 2,
+        classes: int = 0,
+        width: int = 96,
+        depth: int = 3,
+        vector: int = 0,
     ) -> None:
         super().__init__()
-        self.config = {"dimensions": dimensions, "classes": classes, "width": width, "depth": depth}
-        self.conditioning = Conditioning(classes, 32)
-        layers: list[nn.Module] = []
-        for narrow in [dimensions + 32] + [width] * (depth - 1):
-            layers += [nn.Linear(narrow, width), nn.SiLU()]
+        self.config = dict(
+            dimensions=dimensions, classes=classes, width=width, depth=depth, vector=vector
+        )
+        self.conditioning = Conditioning(classes, 32, vector)
+        layers: list[nn.Module] = [nn.Linear(dimensions + 32, width), nn.SiLU()]
+        for _ in range(depth - 1):
+            layers += [nn.Linear(width, width), nn.SiLU()]
         self.layers = nn.Sequential(*layers, nn.Linear(width, dimensions))
 
     def forward(self, x: Tensor, t: Tensor, labels: Tensor) -> Tensor:

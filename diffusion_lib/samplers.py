@@ -31,15 +31,15 @@ def trajectory(
     denoiser: Denoiser, step: Step, x: Tensor, levels: Sequence[Level], draw_noise: DrawNoise
 ) -> Iterator[State]:
     """The sampling loop: carry x from the first level to the last, and yield every state."""
-    previous, now = None, look(denoiser, x, levels[0])
+    previous, now = None, state_at(denoiser, x, levels[0])
     yield now
     for to in levels[1:]:
         x = step(now, to, previous, draw_noise)
-        previous, now = now, look(denoiser, x, to)
+        previous, now = now, state_at(denoiser, x, to)
         yield now
 
 
-def look(denoiser: Denoiser, x: Tensor, level: Level) -> State:
+def state_at(denoiser: Denoiser, x: Tensor, level: Level) -> State:
     """Ask the denoiser about x. Clean data is its own estimate."""
     estimate = denoiser(x, level) if level.noise > 0 else Estimate(x, torch.zeros_like(x))
     return State(x, level, estimate)
@@ -63,7 +63,7 @@ def ddpm(variance: str = "posterior") -> Step:
             return now.estimate.x0
         if to.noise > now.level.noise:
             raise ValueError("DDPM only removes noise: invert with DDIM at η = 0")
-        alpha = now.level.alpha_bar / to.alpha_bar  # of the whole stride
+        alpha = now.level.signal**2 / to.signal**2  # of the whole stride
         beta = now.level.noise**2 - alpha * to.noise**2  # 1 − α, if the variance is preserved
         x0_weight = to.signal * beta / now.level.noise**2
         x_weight = alpha.sqrt() * to.noise**2 / now.level.noise**2
@@ -117,6 +117,21 @@ def dpmpp2m(eta: float = 0.0) -> Step:
         return first_order(now, to, previous, draw_noise)
 
     return step
+
+
+class Sampler(NamedTuple):
+    """A step with a name, which `sample`, the command and the playground all offer."""
+
+    make_step: Callable[..., Step]
+    steps: int | None  # the textbook number; None is every timestep
+    takes_eta: bool = True
+
+
+SAMPLERS = {
+    "ddpm": Sampler(ddpm, None, takes_eta=False),
+    "ddim": Sampler(ddim, 50),
+    "dpmpp2m": Sampler(dpmpp2m, 20),
+}
 
 
 def noise_source(

@@ -4,10 +4,12 @@ Time counts from 0 (barely noised) to T − 1 (almost pure noise).
 """
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -21,7 +23,8 @@ class Level(NamedTuple):
 
     @property
     def alpha_bar(self) -> Tensor:
-        return self.signal**2
+        """The signal's share of the variance. Unless the path is straight, that is signal²."""
+        return self.signal**2 / (self.signal**2 + self.noise**2)
 
     @property
     def snr(self) -> Tensor:
@@ -29,9 +32,12 @@ class Level(NamedTuple):
         return (self.signal / self.noise) ** 2
 
 
-def level_at(alpha_bar: float | Tensor, t: float | Tensor = 0) -> Level:
-    """The level with this ᾱ. Float64 until the roots are taken, since 1 − ᾱ can be tiny."""
-    alpha_bar = torch.as_tensor(alpha_bar, dtype=torch.float64)
+def level_at(alpha_bar: float | Tensor, t: float | Tensor = math.nan) -> Level:
+    """The level with this ᾱ, from 0 to 1.
+
+    Only a schedule knows its t. A network must be told t, so give it `schedule.level_at(ᾱ)`.
+    """
+    alpha_bar = torch.as_tensor(alpha_bar, dtype=torch.float64)  # since 1 − ᾱ can be tiny
     signal, noise = alpha_bar.sqrt(), (1 - alpha_bar).sqrt()
     return Level(torch.as_tensor(t).float(), signal.float(), noise.float())
 
@@ -60,25 +66,65 @@ class Schedule:
     def alpha_bars(self) -> Tensor:
         return (1 - self.betas.double()).cumprod(0)
 
-    def level(self, t: int | Tensor) -> Level:
-        """The level at a timestep, or at each of a tensor of timesteps."""
+    def level(self, t: float | Tensor) -> Level:
+        """The level at a time from 0 to T − 1, or at each of a tensor of times.
+
+        Between two whole timesteps, ᾱ follows a straight line.
+        """
         t = torch.as_tensor(t)
-        if t.is_floating_point() or t.min() < 0 or t.max() >= self.T:
-            raise ValueError(f"t must be a whole number from 0 to {self.T - 1}")
-        level = level_at(self.alpha_bars[t], t)
+        if not ((t >= 0) & (t <= self.T - 1)).all():
+            raise ValueError(f"t must be from 0 to {self.T - 1}")
+        before, after = self.alpha_bars[t.floor().long()], self.alpha_bars[t.ceil().long()]
+        level = level_at(before.lerp(after, t.double().frac()), t)
         total = level.signal + level.noise if self.straight else 1
         return Level(level.t, level.signal / total, level.noise / total)
 
-    def levels(self, steps: int) -> list[Level]:
-        """A way down in `steps` even strides, from the noisiest level to CLEAN."""
+    def level_at(self, alpha_bar: float | Tensor) -> Level:
+        """The level with this ᾱ, with the t at which this schedule gets there."""
+        wanted, falling = torch.as_tensor(alpha_bar, dtype=torch.float64), self.alpha_bars
+        if not ((wanted >= falling[-1]) & (wanted <= falling[0])).all():
+            raise ValueError(f"this schedule's ᾱ runs from {falling[0]:.6g} to {falling[-1]:.3g}")
+        return self.level(torch.as_tensor(np.interp(-wanted, -falling, range(self.T))))
+
+    def levels(self, steps: int, spacing: "str | Spacing" = "even") -> list[Level]:
+        """A way down in `steps` strides, from the noisiest level to CLEAN.
+
+        `spacing` says where the steps fall: "even" in t, "log-snr", or a function of your own.
+        """
         if not 1 <= steps <= self.T:
             raise ValueError(f"steps must be from 1 to {self.T}, not {steps}")
-        timesteps = [round(self.T * i / steps) - 1 for i in range(steps, 0, -1)]
-        return [self.level(t) for t in timesteps] + [CLEAN]
+        if not callable(spacing) and spacing not in list(SPACINGS):
+            raise ValueError(f"no spacing {spacing!r}; choose from {', '.join(SPACINGS)}")
+        times = torch.as_tensor((spacing if callable(spacing) else SPACINGS[spacing])(self, steps))
+        if times.shape != (steps,) or (times.diff() >= 0).any():
+            raise ValueError(f"a spacing must give {steps} times, each below the one before")
+        return [self.level(t) for t in times] + [CLEAN]
 
     def inversion_levels(self, steps: int) -> list[Level]:
         """The same way, upwards. It starts at t = 0, because ε is undefined at CLEAN."""
         return [self.level(0)] + [level for level in self.levels(steps)[::-1] if level.t > 0]
+
+
+Spacing = Callable[[Schedule, int], Sequence[float]]  # (schedule, steps) -> falling times
+
+
+def even_in_t(schedule: Schedule, steps: int) -> list[float]:
+    """Equal strides from the last timestep: "trailing" in Lin et al. 2024."""
+    return [round(schedule.T * i / steps) - 1 for i in range(steps, 0, -1)]
+
+
+def even_in_log_snr(schedule: Schedule, steps: int) -> list[float]:
+    """Equal strides in log-SNR, from the last timestep to t = 0 (Lu et al. 2022).
+
+    Below −10 there is no signal to speak of, so the first stride crosses all of that.
+    """
+    low, high = schedule.alpha_bars[[-1, 0]].logit().tolist()
+    log_snrs = torch.linspace(max(low, -10), high, steps, dtype=torch.float64)[1:]
+    alpha_bars = log_snrs.sigmoid().clamp(max=schedule.alpha_bars[0])
+    return [schedule.T - 1, *schedule.level_at(alpha_bars).t.round(decimals=6).tolist()]
+
+
+SPACINGS: dict[str, Spacing] = {"even": even_in_t, "log-snr": even_in_log_snr}
 
 
 def from_alpha_bars(name: str, alpha_bars: Tensor, max_beta: float = 0.999) -> Schedule:

@@ -38,7 +38,8 @@ def estimate_from_v(v: Tensor, x_t: Tensor, level: Level) -> Estimate:
     """Rotate (x_t, v) back to the image and the noise."""
     x0 = level.signal * x_t - level.noise * v
     eps = level.noise * x_t + level.signal * v
-    return Estimate(x0, eps)
+    total = level.signal**2 + level.noise**2  # 1, unless the path is straight
+    return Estimate(x0 / total, eps / total)
 
 
 def estimate_from_flow(flow: Tensor, x_t: Tensor, level: Level) -> Estimate:

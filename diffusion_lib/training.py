@@ -20,7 +20,7 @@ class Batch(NamedTuple):
     """Everything that is random in one training step."""
 
     x0: Tensor  # (B, …)
-    labels: Tensor  # (B,)
+    labels: Tensor  # (B,), or (B, …)
     eps: Tensor  # like x0
     level: Level  # one for each sample, shaped (B, 1, …) to multiply x0
 
@@ -30,7 +30,7 @@ Module = TypeVar("Module", bound=nn.Module)
 
 
 def fit(
-    network: nn.Module,
+    network: Network,
     loss: Loss,
     batches: Callable[[int], Batch],
     optimizer: torch.optim.Optimizer,
@@ -68,7 +68,7 @@ def noisy_batches(
     labels: Tensor | None = None,
     label_dropout: float = 0.0,
     t_weights: Tensor | None = None,
-    null: int | None = None,
+    null: int | Tensor | None = None,
 ) -> Callable[[int], Batch]:
     """Batch number `step`, which depends on nothing but the seed and that number.
 
@@ -76,8 +76,13 @@ def noisy_batches(
     sample has label 0. Every t is equally likely, unless `t_weights` says otherwise.
     """
     device = data.device  # all is kept and drawn there, so that a GPU never waits for a copy
+    if labels is not None and len(labels) != len(data):
+        raise ValueError(f"there are {len(labels):,} labels for {len(data):,} examples")
     if null is None:
+        if label_dropout and labels is not None and (labels.ndim > 1 or labels.is_floating_point()):
+            raise ValueError("these labels are not class numbers: say which `null` stands for none")
         null = 0 if labels is None else int(labels.max()) + 1
+    null = torch.as_tensor(null, device=device)
     all_labels = (torch.zeros(len(data), dtype=torch.long) if labels is None else labels).to(device)
     levels = [part.to(device) for part in schedule.level(torch.arange(schedule.T))]
     t_weights = torch.ones(schedule.T) if t_weights is None else t_weights
@@ -131,3 +136,5 @@ class EMA(Generic[Module]):
         share = (1 - self.decay) / (1 - self.decay**self.updates)
         for average, weight in zip(self.network.parameters(), network.parameters(), strict=True):
             average.lerp_(weight, share)
+        for kept, buffer in zip(self.network.buffers(), network.buffers(), strict=True):
+            kept.copy_(buffer)  # such as BatchNorm's statistics, which are averages already

@@ -16,13 +16,16 @@ def sinusoidal(t: Tensor, size: int) -> Tensor:
 
 
 class Conditioning(nn.Module):
-    """One vector that says what time it is and what to draw. Label `classes` is the null label."""
+    """One vector that says what time it is and what to draw. Label `classes` is the null label.
 
-    def __init__(self, classes: int, size: int) -> None:
+    If `vector` is given, a label is not a class but a row of that many numbers.
+    """
+
+    def __init__(self, classes: int, size: int, vector: int = 0) -> None:
         super().__init__()
         self.size = size
         self.time = nn.Linear(size, size)
-        self.label = nn.Embedding(classes + 1, size)
+        self.label = nn.Linear(vector, size) if vector else nn.Embedding(classes + 1, size)
         self.mix = nn.Linear(size, size)
 
     def forward(self, t: Tensor, labels: Tensor) -> Tensor:
@@ -34,6 +37,12 @@ def zeroed(layer: nn.Linear | nn.Conv2d) -> nn.Module:
     """A layer that outputs zero until it has learned something better."""
     for weight in layer.parameters():
         nn.init.zeros_(weight)
+    return layer
+
+
+def left_to_adam(layer: nn.Module) -> nn.Module:
+    """Mark a layer whose outputs are separate dials, which Muon would wrongly move as one."""
+    layer.left_to_adam = True  # type: ignore[assignment]
     return layer
 
 
@@ -49,7 +58,7 @@ class ResidualBlock(nn.Module):
         super().__init__()
         self.norm1, self.norm2 = group_norm(width), group_norm(width, affine=False)
         self.conv1 = nn.Conv2d(width, width, 3, padding=1)
-        self.film = nn.Linear(condition_size, 2 * width)
+        self.film = left_to_adam(nn.Linear(condition_size, 2 * width))
         self.conv2 = zeroed(nn.Conv2d(width, width, 3, padding=1))
 
     def forward(self, x: Tensor, condition: Tensor) -> Tensor:
@@ -94,6 +103,7 @@ class UNet(nn.Module):
         depths: Sequence[int] = (1, 2),
         shape: Sequence[int] = (1, 28, 28),
         classes: int = 10,
+        vector: int = 0,
     ) -> None:
         super().__init__()
         channels, rows, columns = self.shape = tuple(shape)
@@ -101,13 +111,15 @@ class UNet(nn.Module):
             raise ValueError(f"the U-Net needs an even height and width, not {rows}×{columns}")
         if len(widths) != len(depths) or not widths:
             raise ValueError("give one width and one depth for each level")
-        self.config = {"widths": widths, "depths": depths, "shape": shape, "classes": classes}
+        self.config = dict(
+            widths=widths, depths=depths, shape=shape, classes=classes, vector=vector
+        )
         size = 64
 
         def stage(level: int) -> Stage:
             return Stage(ResidualBlock(widths[level], size) for _ in range(depths[level]))
 
-        self.conditioning = Conditioning(classes, size)
+        self.conditioning = Conditioning(classes, size, vector)
         self.stem = nn.Conv2d(channels, widths[0], 6, stride=2, padding=2)
         self.position = nn.Parameter(torch.zeros(rows // 2, columns // 2, widths[0]))
         self.down = nn.ModuleList(stage(level) for level in range(len(widths) - 1))
@@ -117,8 +129,8 @@ class UNet(nn.Module):
         self.grow = nn.ModuleList(nn.Conv2d(b, 4 * a, 1) for a, b in pairwise(widths))
         self.up = nn.ModuleList(stage(level) for level in range(len(widths) - 1))
         self.norm = nn.GroupNorm(1, widths[0])
-        self.head = zeroed(nn.Conv2d(widths[0], 2 * 4 * channels, 3, padding=1))
-        self.gate = zeroed(nn.Linear(size, 2))
+        self.head = left_to_adam(zeroed(nn.Conv2d(widths[0], 2 * 4 * channels, 3, padding=1)))
+        self.gate = left_to_adam(zeroed(nn.Linear(size, 2)))
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, x: Tensor, t: Tensor, labels: Tensor) -> Tensor:

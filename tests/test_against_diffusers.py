@@ -129,7 +129,7 @@ def test_the_published_network_gives_diffusers_image():
 
 def test_what_is_missing_is_said(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="could not be downloaded"):
-        published_unet(str(tmp_path))
+        published_unet(str(tmp_path / "nothing here"))
     monkeypatch.setitem(sys.modules, "diffusers", None)
     with pytest.raises(ValueError, match="diffusers is not installed"):
         published_unet()

@@ -10,9 +10,12 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import diffusion_lib as dl
+from diffusion_lib.cli import main
+from diffusion_lib.runtime import devices
 from diffusion_lib.runtime.devices import cap_threads, has_bfloat16, pick_device
 from diffusion_lib.samplers import noise_source
-from diffusion_lib.trainer.prepare import prepare
+from diffusion_lib.trainer.methods import prepare
+from diffusion_lib.trainer.run import Job
 
 MPS = torch.mps.is_available() and "GITHUB_ACTIONS" not in os.environ  # theirs is only reported
 GPUS = [
@@ -27,11 +30,63 @@ GPUS = [
 def test_the_best_device_is_picked_unless_one_is_named(gpus, mps, best, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
+    monkeypatch.setattr(devices, "fault_of", lambda device: None)
     assert pick_device().type == "cpu"  # from DIFFUSION_DEVICE
     monkeypatch.delenv("DIFFUSION_DEVICE")
     assert (pick_device().type, pick_device("cpu").type) == (best, "cpu")
     with pytest.raises(ValueError, match=f"no device 'cuda:7' here; choose from {best}"):
         pick_device("cuda:7")
+
+
+@pytest.fixture
+def old_card(monkeypatch):
+    """torch counts one GPU, on which every operation fails."""
+
+    def arithmetic(device):
+        if device != "cpu":
+            raise RuntimeError("CUDA error: no kernel image is available\nCompile with …")
+
+    monkeypatch.delenv("DIFFUSION_DEVICE")
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    monkeypatch.setattr(devices, "try_arithmetic", arithmetic)
+    monkeypatch.setattr(devices, "fault_of", devices.fault_of.__wrapped__)
+
+
+def test_a_gpu_that_cannot_compute_is_passed_over_and_doctor_says_why(old_card, capsys):
+    assert dl.sample(dl.load("mnist-1step"), [3]).shape == (1, 1, 28, 28)
+    with pytest.raises(ValueError, match="no kernel image.*update its driver"):
+        pick_device("cuda")
+    assert main(["doctor"]) == 0 and "no kernel image" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("recipe", ["gpu", "1step-gpu"])
+def test_a_gpu_recipe_is_refused_where_torch_has_no_cuda(recipe, tmp_path, monkeypatch):
+    monkeypatch.delenv("DIFFUSION_DEVICE")
+    monkeypatch.setattr(devices, "present", lambda: ["cpu"])
+    monkeypatch.setattr(torch.version, "cuda", None)
+    monkeypatch.setattr(devices.platform, "system", lambda: "Windows")
+    with pytest.raises(ValueError, match="CUDA build from https://pytorch.org"):
+        dl.train(recipe, tmp_path / "m")
+
+
+def test_a_compiler_that_fails_is_done_without(model, monkeypatch):
+    def broken(function):
+        raise RuntimeError("Failed to find C compiler")
+
+    monkeypatch.setattr(torch, "compile", broken)
+    monkeypatch.setattr(devices, "compiler_fault", devices.compiler_fault.__wrapped__)
+    assert devices.compiled(model.network, torch.device("cuda")) is model.network
+
+
+def test_importing_leaves_torchs_threads_alone():
+    program = """
+import torch
+torch.set_num_threads(999)
+import diffusion_lib.trainer.train, diffusion_lib.models.foreign
+assert torch.get_num_threads() == 999
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 @pytest.mark.parametrize(
@@ -49,7 +104,7 @@ def test_threads_stay_within_the_quota(quota, calls, monkeypatch):
     monkeypatch.setattr(joblib, "cpu_count", lambda: quota)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 64)
     monkeypatch.setattr(torch, "set_num_threads", seen.append)
-    cap_threads()
+    cap_threads.__wrapped__()
     assert seen == calls
 
 
@@ -104,7 +159,7 @@ def test_a_training_step_reads_no_number_back(kind, request):
             seen.add(operation.overloadpacket.__name__)
             return operation(*args, **kwargs or {})
 
-    losses = prepare(request.getfixturevalue(kind), 0, torch.device("cpu")).losses()
+    losses = prepare(request.getfixturevalue(kind), Job(0, torch.device("cpu"))).losses()
     with Watch():
         next(losses)
     assert {"convolution_backward", "_fused_adam_"} <= seen
@@ -122,7 +177,7 @@ def test_the_network_compiles_as_one_graph(model):
 @pytest.mark.parametrize("device", GPUS[:1])
 def test_cuda_trains_without_synchronising(device, compile, kind, request):
     recipe = dataclasses.replace(request.getfixturevalue(kind), compile=compile)
-    losses = prepare(recipe, 0, torch.device(device)).losses()
+    losses = prepare(recipe, Job(0, torch.device(device))).losses()
     next(losses)
     torch.cuda.set_sync_debug_mode("error")
     try:

@@ -7,16 +7,16 @@ import diffusion_lib as dl
 from authoring.sweeps import LABELS
 from diffusion_lib.denoisers import exact_denoiser
 from diffusion_lib.distillation import distribution_matching
-from diffusion_lib.models import prepare
 from diffusion_lib.models.quality import read_digits
 from diffusion_lib.models.recipes import RECIPES
+from diffusion_lib.runtime import tensors
 from diffusion_lib.schedules import cosine
 from diffusion_lib.targets import X0
 from diffusion_lib.training import fit, linear_decay, noisy_batches
 
 
 def fingerprint(network):
-    return prepare.fingerprint(*network.parameters())
+    return tensors.fingerprint(*network.parameters())
 
 
 @pytest.fixture(scope="module")

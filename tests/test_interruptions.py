@@ -2,7 +2,6 @@
 
 import dataclasses
 import errno
-import importlib
 import os
 import signal
 import subprocess
@@ -16,9 +15,8 @@ from torch.testing import assert_close
 import diffusion_lib as dl
 from diffusion_lib.models.settings import Settings
 from diffusion_lib.runtime.tensors import read_tensors
+from diffusion_lib.trainer import progress, train
 from diffusion_lib.training import EMA
-
-training = importlib.import_module("diffusion_lib.trainer.train")
 
 
 def assert_same_weights(a, b):
@@ -34,7 +32,7 @@ def after_step(monkeypatch, step, action):
             action(ema, network)
 
     monkeypatch.setattr(EMA, "update", watched)
-    monkeypatch.setattr(training, "SAVE_EVERY", 0)
+    monkeypatch.setattr(progress, "SAVE_EVERY", 0)
 
 
 def press_ctrl_c(*args, **kwargs):
@@ -61,11 +59,11 @@ def test_a_stopped_run_goes_on_to_the_same_weights(
     assert_same_weights(dl.train(recipe, tmp_path / "b"), unbroken)
 
 
-@pytest.mark.parametrize("stage", ["sample", "save_grid", "save"])
+@pytest.mark.parametrize("stage", ["report", "write_atomically", "serialised"])
 def test_a_stop_after_the_last_step_loses_no_step(stage, tiny, tmp_path, monkeypatch):
     unbroken = dl.train(tiny, tmp_path / "a")
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(training, stage, press_ctrl_c)
+        patch.setattr(train, stage, press_ctrl_c)
         dl.train(tiny, tmp_path / "b")
     after_step(monkeypatch, 20, press_ctrl_c)
     assert_same_weights(dl.train(tiny, tmp_path / "b"), unbroken)
@@ -73,11 +71,12 @@ def test_a_stop_after_the_last_step_loses_no_step(stage, tiny, tmp_path, monkeyp
 
 
 COMMAND = """
-import importlib, sys
+import sys
+from diffusion_lib.trainer import progress
 from diffusion_lib.cli import main
 from diffusion_lib.models.recipes import RECIPES, Recipe, Settings
 RECIPES["quick"] = Recipe("quick", (8, 16), (1, 1), 150, 8, 3e-3, sampling=Settings(steps=1))
-importlib.import_module("diffusion_lib.trainer.train").SAVE_EVERY = 0
+progress.SAVE_EVERY = 0
 sys.exit(main(["train", "--out", sys.argv[1]]))
 """
 
@@ -153,7 +152,7 @@ def test_a_full_disk_keeps_the_old_file(model, tmp_path, monkeypatch):
     (out := tmp_path / "m").write_text("precious")
     monkeypatch.setattr(os, "fsync", fill_the_disk)
     with pytest.raises(ValueError, match="No space left"):
-        dl.save(model, out)
+        dl.save(model, out, overwrite=True)
     assert os.listdir(tmp_path) == ["m"] and out.read_text() == "precious"
 
 
@@ -169,11 +168,4 @@ def test_a_full_disk_keeps_the_old_file(model, tmp_path, monkeypatch):
 def test_settings_that_cannot_sample_are_refused_before_training(change, message, tiny, tmp_path):
     with pytest.raises(ValueError, match=message):
         dl.train(dataclasses.replace(tiny, **change), tmp_path / "m")
-    assert not list(tmp_path.iterdir())
-
-
-def test_what_could_not_be_loaded_is_not_saved(model, tmp_path):
-    mine = dataclasses.replace(model, target=model.target._replace(name="mine"))
-    with pytest.raises(ValueError, match="state_dict"):
-        dl.save(mine, tmp_path / "m")
     assert not list(tmp_path.iterdir())

@@ -18,7 +18,7 @@ from diffusion_lib.mlp import MLP
 from diffusion_lib.models import sampling
 from diffusion_lib.models.checkpoints import SHIPPED, shipped_path
 from diffusion_lib.models.quality import frechet_distance, read_digits
-from diffusion_lib.models.recipes import recipe_for
+from diffusion_lib.models.recipes import Recipe, as_json, from_json, recipe_for
 from diffusion_lib.models.settings import Settings
 from diffusion_lib.runtime import devices
 from diffusion_lib.runtime.tensors import HEADER, read_tensors
@@ -161,7 +161,7 @@ def rewritten(tensors=(), **changes):
         (lambda: rewritten()[:100_000], "cut short"),
         (lambda: b"PK\x03\x04 a pickled checkpoint", "not a safetensors file"),
         (lambda: safetensors.torch.save({"w": torch.ones(1)}), "not a checkpoint of this course"),
-        (lambda: rewritten(format=2), "format 2.*update the course"),
+        (lambda: rewritten(format=3), "format 3.*update the course"),
         (lambda: rewritten(target="score"), "does not hold the model"),
         (lambda: rewritten({"network.stem.bias": torch.ones(3)}), "does not hold the model"),
         (lambda: rewritten({"network.stem.bias": torch.full((32,), math.nan)}), "NaN"),
@@ -192,7 +192,7 @@ def test_each_shipped_model_came_from_its_documented_recipe(name):
     words = {"mnist": ["cpu"], "mnist-1step": ["1step"], "flow": ["matched", "flow", "flow"]}
     words = words.get(name, ["matched", *name.split("-")])
     recipe, model = recipe_for(*words), dl.load(name)
-    assert model.training["recipe"] == json.loads(json.dumps(dataclasses.asdict(recipe)))
+    assert from_json(type(recipe), model.training["recipe"]) == recipe
     assert model.training["seed"] == 0 and (model.one_step or model.defaults == recipe.sampling)
     assert (
         read_tensors(shipped_path(name), "checkpoint")[0]["network.stem.bias"].dtype == torch.half
@@ -208,7 +208,10 @@ def test_no_recorded_sweep_is_stale(name):
 @pytest.mark.parametrize("name", experiments.EXPERIMENTS)
 def test_no_recorded_experiment_is_stale(name):
     facts = read_tensors(RESULTS / f"{name}.safetensors", "experiment")[1]
-    assert facts["provenance"] == experiments.provenance(), "run `python -m authoring`"
+    recipes = [as_json(from_json(Recipe, stored)) for stored in facts["provenance"]["recipes"]]
+    assert facts["provenance"] | {"recipes": recipes} == experiments.provenance(), (
+        "run `python -m authoring`"
+    )
 
 
 def test_frechet_distance_of_known_gaussians():

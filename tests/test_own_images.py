@@ -12,9 +12,11 @@ import diffusion_lib as dl
 from diffusion_lib.cli import main
 from diffusion_lib.data import folder as folders
 from diffusion_lib.data import read_folder
+from diffusion_lib.models.conditions import Classes
 from diffusion_lib.models.recipes import RECIPES
-from diffusion_lib.models.settings import label_indices
-from diffusion_lib.trainer.prepare import prepare
+from diffusion_lib.trainer.examples import examples_of
+from diffusion_lib.trainer.methods import prepare
+from diffusion_lib.trainer.run import Job
 
 
 def test_a_messy_folder(tmp_path):
@@ -36,10 +38,10 @@ def test_a_messy_folder(tmp_path):
     assert {p.name for p in pictures.skipped} == left_out
     said = folders.describe(pictures)
     assert all(path.name in said for path in pictures.skipped) and "no subfolder" in said
-    assert label_indices([cafe, 10, "2"], pictures.classes).tolist() == [2, 1, 0]
+    assert Classes(pictures.classes).encode([cafe, 10, "2"]).tolist() == [2, 1, 0]
 
     recipe = dataclasses.replace(RECIPES["quick"], label_dropout=0.5)
-    batch = prepare(recipe, 0, torch.device("cpu"), pictures).batches(0)
+    batch = prepare(recipe, Job(0, torch.device("cpu"), examples_of(pictures))).batches(0)
     assert len(batch.x0) == recipe.batch_size and set(batch.labels.tolist()) == {0, 1, 2, 3}
     assert batch.x0[0, :, 0, 0].tolist() == pytest.approx(
         [value / 127.5 - 1 for value in RED], abs=1e-6
@@ -60,7 +62,7 @@ def test_a_model_learns_the_subfolders_names_and_is_caught_copying(
     images = dl.sample(dl.load("m"), ["red cat", "dög"], seed=0)
     assert images.shape == (2, 3, 8, 8) and images.mean((2, 3)).argmax(1).tolist() == [0, 2]
     assert main(["sample", "dög", "red cat", "--model", "m", "--out", "a.png"]) == 0
-    assert main(["sample", "bird", "--model", "m", "--out", "a.png"]) == 1
+    assert main(["sample", "bird", "--model", "m", "--out", "b.png"]) == 1
     assert "choose from dög, red cat" in capsys.readouterr().err
 
 
@@ -78,7 +80,7 @@ def test_a_flat_folder_trains_without_labels_and_can_be_distilled(
 
 def test_a_run_is_not_resumed_on_other_pictures(tiny, tmp_path):
     put(tmp_path / "data/a.png")
-    prepare(tiny, 0, torch.device("cpu"), read_folder(tmp_path / "data")).write(
+    prepare(tiny, Job(0, torch.device("cpu"), examples_of(tmp_path / "data"))).write(
         tmp_path / "m.resume"
     )
     put(tmp_path / "data/a.png", halves())

@@ -58,7 +58,6 @@ def test_a_released_checkpoint_can_be_saved_again(tmp_path):
             "digits",
             {"recipe": "quick"},
             id="by the name of a recipe that has changed since",
-            marks=pytest.mark.xfail(reason="a run is matched against today's recipe"),
         ),
     ],
 )

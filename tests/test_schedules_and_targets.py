@@ -63,7 +63,7 @@ def test_impossible_steps(steps):
         linear().levels(steps)
 
 
-@pytest.mark.parametrize("t", [-1, 1000, 2.5, torch.tensor([0, 1000])])
+@pytest.mark.parametrize("t", [-1, 1000, 999.5, torch.nan, torch.tensor([0, 1000])])
 def test_the_table_is_not_overrun(t):
     with pytest.raises(ValueError, match="from 0 to 999"):
         linear().level(t)

@@ -1,6 +1,1 @@
-"""Everything around the mathematics: checkpoints, recipes, devices and quality figures."""
-
-from diffusion_lib.runtime.devices import cap_threads, keep_freed_memory
-
-cap_threads()
-keep_freed_memory()
+"""A trained model: its parts, its file, `sample`, the recipes and the quality figures."""

@@ -10,8 +10,6 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-OUTER = ("head", "gate", "film", "label", "position")  # the U-Net's matrices that are left to Adam
-
 
 def orthogonalise(matrices: Tensor, iterations: int = 4) -> Tensor:
     """Push every singular value of each matrix towards 1, by Newton–Schulz iteration."""
@@ -27,6 +25,19 @@ def orthogonalise(matrices: Tensor, iterations: int = 4) -> Tensor:
 def as_matrix(weight: Tensor) -> Tensor:
     """One row for each output. Channels go last, as they lie in memory."""
     return weight.movedim(1, -1).flatten(1)
+
+
+def hidden_matrices(network: nn.Module) -> list[nn.Parameter]:
+    """The weights of linear layers and convolutions, but for those marked `left_to_adam`."""
+    weights = (
+        weight
+        for layer in network.modules()
+        if isinstance(layer, nn.Linear | nn.Conv1d | nn.Conv2d | nn.Conv3d)
+        and not hasattr(layer, "left_to_adam")
+        for weight in layer.parameters(recurse=False)
+        if weight.ndim > 1
+    )
+    return list(dict.fromkeys(weights))  # two layers may share one
 
 
 class Muon(torch.optim.Adam):
@@ -45,16 +56,17 @@ class Muon(torch.optim.Adam):
         groups = [{"params": net.parameters(), "pace": pace} for net, pace in paces.items()]
         super().__init__(groups, betas=(momentum, 0.99), fused=True)
         self.boost, self.weight_decay, self.momentum = boost, weight_decay, momentum
-        self.alike = defaultdict(list)  # matrices of one shape are orthogonalised together
+        self.by_shape = defaultdict(list)  # matrices of one shape are orthogonalised together
         for network, pace in paces.items():
-            for name, weight in network.named_parameters():
-                if weight.ndim > 1 and not any(part in name for part in OUTER):
-                    self.alike[pace, *as_matrix(weight).shape].append(weight)
+            for weight in hidden_matrices(network):
+                self.by_shape[pace, *as_matrix(weight).shape].append(weight)
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         base = self.param_groups[0]["lr"]
-        for (pace, rows, columns), weights in self.alike.items():
+        for (pace, rows, columns), matrices in self.by_shape.items():
+            if not (weights := [weight for weight in matrices if weight.grad is not None]):
+                continue  # frozen, or unused
             lr = base * pace * self.boost
             updates = orthogonalise(torch.stack([self.take_gradient(w) for w in weights]))
             for weight, update in zip(weights, updates, strict=True):

@@ -1,37 +1,51 @@
 """Recipes: everything that decides a training run, as plain data."""
 
-from dataclasses import dataclass, field, replace
+import json
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
 
+from diffusion_lib.models.checkpoints import public_name
 from diffusion_lib.models.settings import Settings
 from diffusion_lib.runtime.arguments import choose
-from diffusion_lib.schedules import SCHEDULES
-from diffusion_lib.targets import TARGETS
+from diffusion_lib.runtime.tensors import fingerprint
+from diffusion_lib.schedules import SCHEDULES, Schedule
+from diffusion_lib.targets import TARGETS, Target
+
+PLAIN_SAMPLING = Settings("ddim", 50, eta=1.0)
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """Training from scratch. A new field's default must not change what a stored recipe means."""
+
+    method: ClassVar[str] = "from scratch"
+    takes_data: ClassVar[bool] = True
+
     name: str
     widths: tuple[int, ...]
     depths: tuple[int, ...]
     steps: int
     batch_size: int
     learning_rate: float
-    target: str = "x0"
-    schedule: str = "cosine"
+    target: str | Target = "x0"
+    schedule: str | Schedule = "cosine"
     optimizer: str = "muon"  # or "adam"
     decay: str = "linear"  # or "cosine"
     weight_decay: float = 0.1  # Muon's
-    t_focus: tuple[float, float] | None = None  # centre and width of a bump in t/T; None: uniform
+    t_focus: tuple[float, ...] | None = None  # a bump in t/T: centre, width, floor; None: uniform
     label_dropout: float = 0.1
     ema_decay: float = 0.99
-    sampling: Settings = field(default_factory=lambda: Settings("ddim", 50, eta=1.0))
+    sampling: Settings = PLAIN_SAMPLING
     compile: bool = False  # on CUDA; it costs more than it saves in a short run
 
 
 @dataclass(frozen=True)
 class Distillation:
     """A one-step student. Its network, target and schedule are its teacher's."""
+
+    method: ClassVar[str] = "from a teacher"
+    takes_data: ClassVar[bool] = False
 
     name: str
     steps: int
@@ -45,7 +59,9 @@ class Distillation:
     compile: bool = False
 
 
-RECIPES: dict[str, Recipe | Distillation] = {
+AnyRecipe = Recipe | Distillation
+
+RECIPES: dict[str, AnyRecipe] = {
     recipe.name: recipe
     for recipe in (
         Recipe(
@@ -96,7 +112,7 @@ RECIPES: dict[str, Recipe | Distillation] = {
             ema_decay=0.999,
             sampling=Settings("dpmpp2m", 20, 0.75, 2.0, (450, 650), bfloat16=True),
         ),
-        Recipe(  # untested: it has not yet run on a GPU
+        Recipe(
             "gpu",
             widths=(64, 128),
             depths=(1, 4),
@@ -110,7 +126,7 @@ RECIPES: dict[str, Recipe | Distillation] = {
             sampling=Settings("dpmpp2m", 20, 0.75, 2.0, (450, 650), bfloat16=True),
         ),
         Distillation("1step", steps=4000, batch_size=32, learning_rate=2e-4, ema_decay=0.995),
-        Distillation(  # untested: it has not yet run on a GPU
+        Distillation(
             "1step-gpu",
             steps=10_000,
             batch_size=256,
@@ -120,24 +136,84 @@ RECIPES: dict[str, Recipe | Distillation] = {
         ),
     )
 }
+NEED_A_GPU = ("gpu", "1step-gpu")  # neither has been measured on one
+
+
+class Size(NamedTuple):
+    """What `quick` becomes when `minutes` gives it more time."""
+
+    from_steps: int  # it is chosen if the time would give `quick` itself this many steps
+    cost: float  # of one step, in steps of `quick`; roughly
+    changes: dict[str, Any]
+
+
+SIZES = (
+    Size(0, 0.4, {"batch_size": 32}),
+    Size(2000, 1, {}),
+    Size(
+        8000, 2.4, {"widths": (48, 96), "depths": (1, 3), "learning_rate": 4e-3, "ema_decay": 0.995}
+    ),
+    Size(
+        50_000,
+        5,
+        {"widths": (64, 128), "depths": (2, 4), "learning_rate": 3e-3, "ema_decay": 0.999},
+    ),
+    Size(
+        400_000,
+        14,
+        {"widths": (96, 192), "depths": (3, 6), "learning_rate": 2e-3, "ema_decay": 0.999},
+    ),
+)
 
 
 def recipe_for(
-    name: str,
-    target: str | None = None,
-    schedule: str | None = None,
+    recipe: str | AnyRecipe,
+    target: str | Target | None = None,
+    schedule: str | Schedule | None = None,
     teacher: str | Path | None = None,
-) -> Recipe | Distillation:
-    """A recipe by name, with the few options that it takes."""
-    recipe = choose("recipe", name, RECIPES)
-    if (target or schedule) and name != "matched":
-        raise ValueError(f"only the matched recipe takes a target or a schedule, not {name}")
-    if isinstance(recipe, Distillation):
-        return replace(recipe, teacher=str(teacher or recipe.teacher))
-    if teacher:
-        raise ValueError(f"only the one-step recipes take a teacher, not {name}")
-    return replace(
-        recipe,
-        target=choose("target", target or recipe.target, TARGETS).name,
-        schedule=choose("schedule", schedule or recipe.schedule, SCHEDULES).name,
-    )
+) -> AnyRecipe:
+    """A recipe, or the one of this name, with the pieces that the caller swaps in."""
+    recipe = recipe if isinstance(recipe, AnyRecipe) else choose("recipe", recipe, RECIPES)
+    given = {"target": target, "schedule": schedule, "teacher": teacher and str(teacher)}
+    changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    for name in changes:
+        if not hasattr(recipe, name):
+            raise ValueError(f"the {recipe.name} recipe takes no {name}")
+    if schedule is not None and schedule != getattr(recipe, "schedule", None):
+        # What was tuned to particular times on one schedule does not hold on another.
+        changes |= {"t_focus": None, "sampling": PLAIN_SAMPLING}
+    return replace(recipe, **changes)
+
+
+def target_of(recipe: Recipe) -> Target:
+    own = recipe.target
+    return own if isinstance(own, Target) else choose("target", own, TARGETS)
+
+
+def schedule_of(recipe: Recipe) -> Schedule:
+    own = recipe.schedule
+    return own if isinstance(own, Schedule) else choose("schedule", own, SCHEDULES)
+
+
+def as_json(recipe: AnyRecipe) -> dict[str, Any]:
+    """A recipe as a checkpoint records it: with no code, and no path on the user's disk."""
+
+    def described(name: str, value: Any) -> Any:
+        if isinstance(value, Schedule):
+            return f"{value.name} {fingerprint(value.betas)[:16]}"
+        if isinstance(value, Target):
+            return value.name
+        if isinstance(value, Settings):
+            return asdict(value)
+        return public_name(value) if name == "teacher" else value
+
+    values = {f.name: described(f.name, getattr(recipe, f.name)) for f in fields(recipe)}
+    return dict(json.loads(json.dumps(values, default=str)))
+
+
+def from_json(kind: type[AnyRecipe], stored: dict[str, Any]) -> AnyRecipe:
+    """The way back. A field that the record lacks takes its default."""
+    values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()}
+    if "sampling" in values:
+        values["sampling"] = Settings.from_json(values["sampling"])
+    return kind(**values)

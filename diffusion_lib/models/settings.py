@@ -1,58 +1,58 @@
-"""What a caller may ask of a model, checked before any work is done."""
+"""How to sample: a checkpoint's best settings, and what a caller changes in them."""
 
-import numbers
-import unicodedata
-from collections.abc import Sequence
+import inspect
 from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
-import torch
-from torch import Tensor
-
-from diffusion_lib.runtime.arguments import choose
-from diffusion_lib.samplers import Step, ddim, ddpm, dpmpp2m
-
-Label = int | str
-
-TEXTBOOK_STEPS = {"ddpm": None, "ddim": 50, "dpmpp2m": 20}  # None: every timestep
+from diffusion_lib.runtime.arguments import choose, require_number, require_whole
+from diffusion_lib.samplers import SAMPLERS, Step
 
 
 @dataclass(frozen=True)
 class Settings:
-    """How to sample."""
+    """The options of `sample` that a checkpoint can hold defaults for."""
 
-    sampler: str = "ddim"
+    sampler: str | Step = "ddim"
     steps: int = 50
     eta: float = 0.0
     guidance: float = 1.0
     guide_between: tuple[int, int] | None = None  # guide only where low ≤ t < high
     bfloat16: bool = False  # where the hardware has it
+    autoguidance: float = 1.0  # above 1, push away from the model's early network
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Settings":
+        between = stored.get("guide_between")
+        return cls(**stored | {"guide_between": between and tuple(between)})
+
+    @property
+    def takes_eta(self) -> bool:
+        return not callable(self.sampler) and choose("sampler", self.sampler, SAMPLERS).takes_eta
 
     @property
     def step(self) -> Step:
-        steps = {"ddpm": ddpm(), "ddim": ddim(self.eta), "dpmpp2m": dpmpp2m(self.eta)}
-        return choose("sampler", self.sampler, steps)
+        if callable(self.sampler):
+            return self.sampler
+        make_step = choose("sampler", self.sampler, SAMPLERS).make_step
+        return make_step(self.eta) if self.takes_eta else make_step()
 
-
-def label_indices(labels: Label | Sequence[Label] | Tensor, classes: Sequence[str]) -> Tensor:
-    """Class numbers (N,) for one label or several, each a class's name or its position.
-
-    A number that is also a name is taken as the name. A tensor always holds positions.
-    """
-    if not classes:
-        raise ValueError("this model was trained without labels: ask for n samples instead")
-    known: dict[Label, int] = {name: index for index, name in enumerate(classes)}
-    known |= {index: index for index in range(len(classes))}
-    if not isinstance(labels, Tensor):  # among classes named 1, 2 and 3, a 1 means the first
-        known |= {int(name): i for i, name in enumerate(classes) if name.isdecimal()}
-    given = labels.cpu() if isinstance(labels, Tensor) else labels
-    listed = np.atleast_1d(np.asarray(given, dtype=object)).tolist()
-    indices = []
-    for label in listed:
-        label = label.item() if isinstance(label, Tensor) else label
-        label = unicodedata.normalize("NFC", label) if isinstance(label, str) else label
-        if not isinstance(label, numbers.Integral | str) or label not in known:
-            more = f" and {len(classes) - 30} more" if len(classes) > 30 else ""
-            raise ValueError(f"no label {label!r}; choose from {', '.join(classes[:30])}{more}")
-        indices.append(known[label])  # type: ignore[index]
-    return torch.tensor(indices, dtype=torch.long)
+    def check(self) -> None:
+        """Refuse settings that could not sample."""
+        require_whole("the sampling steps", self.steps, 1, 10**9)
+        require_number("eta", self.eta, 0, 1)
+        require_number("guidance", self.guidance, -100, 100)
+        require_number("autoguidance", self.autoguidance, -100, 100)
+        if (between := self.guide_between) is not None:
+            if not isinstance(between, tuple | list) or len(between) != 2:
+                raise ValueError(f"guide_between must be two times, (low, high), not {between!r}")
+            for time in between:
+                require_number("each time in guide_between", time, 0, float("inf"))
+            if between[0] >= between[1]:
+                raise ValueError(f"guide_between must have low below high, not {between!r}")
+        try:
+            inspect.signature(self.step).bind("now", "to", "previous", "draw_noise")
+        except TypeError:
+            raise ValueError(
+                "a sampler is a name, or a function step(now, to, previous, draw_noise) "
+                "such as the one that ddim() returns"
+            ) from None

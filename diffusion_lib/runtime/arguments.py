@@ -20,6 +20,11 @@ def require_number(name: str, value: float, low: float, high: float) -> None:
         raise ValueError(f"{name} must be a number from {low} to {high}, not {value!r}")
 
 
+def first_line(error: BaseException) -> str:
+    """Another program's error, short enough to quote."""
+    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:300]}"
+
+
 def require_whole(name: str, value: int, low: int, high: int) -> None:
     if not isinstance(value, numbers.Integral) or not low <= int(value) <= high:
         raise ValueError(f"{name} must be a whole number from {low} to {high:,}, not {value!r}")

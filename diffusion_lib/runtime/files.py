@@ -4,6 +4,7 @@ import itertools
 import os
 import secrets
 import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -26,10 +27,15 @@ def remedy_for(path: Path) -> str:
     return RESTORE if ASSETS in path.parents else "copy it again, or train a new one"
 
 
+def hidden_beside(path: Path, ending: str) -> Path:
+    """A hidden name that belongs to `path`, and is short however long that is."""
+    return path.with_name(f".{zlib.crc32(os.fsencode(path.name.lower())):08x}.{ending}")
+
+
 @contextmanager
 def draft_of(path: Path) -> Iterator[Path]:
     """A name beside `path` that no other writer has. Whatever is left under it is deleted."""
-    draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
+    draft = hidden_beside(path, f"{secrets.token_hex(8)}.tmp")
     try:
         yield draft
     except OSError as error:
@@ -74,6 +80,27 @@ def write_atomically(
             except FileExistsError:
                 raise Exists(path) from None
         draft.replace(path)
+
+
+@contextmanager
+def reserved(path: Path, *companions: Path) -> Iterator[None]:
+    """Keep other runs from these files, until this block or this process ends."""
+    from filelock import FileLock, Timeout
+
+    lock_file = hidden_beside(path, "lock")
+    try:
+        lock = FileLock(lock_file).acquire(timeout=0)
+    except Timeout:
+        raise ValueError(f"another run is writing {path}: wait, or choose another name") from None
+    with lock:
+        try:
+            for file in path, *companions:  # the drafts of a run that was killed
+                for draft in file.parent.glob(hidden_beside(file, "*.tmp").name):
+                    draft.unlink()
+            yield
+        finally:
+            with suppress(OSError):  # filelock turns away a run that opened it before this
+                lock_file.unlink()
 
 
 def unused(name: str | Path) -> Path:

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from diffusion_lib.models.checkpoints import SHIPPED, Model, load
+from diffusion_lib.models.checkpoints import SHIPPED, load
 from diffusion_lib.models.images import to_picture
+from diffusion_lib.models.model import Model
 from diffusion_lib.models.sampling import sample
-from diffusion_lib.models.settings import TEXTBOOK_STEPS
 from diffusion_lib.runtime.arguments import MAX_SEED
-from diffusion_lib.samplers import State
+from diffusion_lib.samplers import SAMPLERS, State
 from diffusion_lib.show.pictures import Picture, labelled
 
 FRAMES = 25  # kept of a trajectory, at most
@@ -93,7 +93,7 @@ class Trial:
             "steps": [steps for steps in (1, 2, 4, 8, 16, 32) if steps <= model.schedule.T],
             "guidance": [0.0, 1.0, 1.5, 2.0, 4.0, 8.0],
             "eta": [0.0, 0.25, 0.5, 0.75, 1.0],
-            "sampler": list(TEXTBOOK_STEPS),
+            "sampler": list(SAMPLERS),
         }
         values = {name: values[name] for name in values if name in self.knobs} | {
             "seed": [(self.seed + offset) % (MAX_SEED + 1) for offset in range(6)],

@@ -13,10 +13,9 @@ import ipywidgets as widgets
 from PIL import Image
 
 from diffusion_lib.models.images import png, tile, to_picture
-from diffusion_lib.models.settings import TEXTBOOK_STEPS
 from diffusion_lib.runtime.arguments import MAX_SEED
 from diffusion_lib.runtime.files import unused, write_atomically
-from diffusion_lib.samplers import State
+from diffusion_lib.samplers import SAMPLERS, State
 from diffusion_lib.show.explorer import Display, with_still
 from diffusion_lib.show.pictures import Picture, digits
 from diffusion_lib.show.scrubbing import replay
@@ -91,7 +90,7 @@ class Side(Pane):
         self.controls = {
             "model": widgets.Dropdown(options=[*dict.fromkeys([*model_names(), first.model])]),
             "label": widgets.Dropdown(options=[first.label]),
-            "sampler": widgets.Dropdown(options=list(TEXTBOOK_STEPS)),
+            "sampler": widgets.Dropdown(options=list(SAMPLERS)),
             "steps": widgets.SelectionSlider(options=STEPS, **slider),
             "eta": widgets.FloatSlider(min=0, max=1, step=0.05, **slider),
             "guidance": widgets.FloatSlider(min=-2, max=10, step=0.25, **slider),

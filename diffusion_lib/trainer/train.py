@@ -1,129 +1,142 @@
-"""`train`: a recipe in the training loop, with progress, checkpoints and a grid of samples."""
+"""`train`: a recipe in the training loop, with progress, checkpoints and a picture at the end."""
 
-import math
-import time
-from contextlib import nullcontext, suppress
 from pathlib import Path
+from typing import Any
 
 import torch
-from tqdm import tqdm
+from torch import nn
 
-from diffusion_lib.data.folder import Pictures, describe, read_folder
-from diffusion_lib.models.checkpoints import SHIPPED, Model, load, save
-from diffusion_lib.models.copies import nearest, verdict
-from diffusion_lib.models.images import save_grid
-from diffusion_lib.models.recipes import Distillation, Recipe, recipe_for
-from diffusion_lib.models.sampling import sample
-from diffusion_lib.runtime.devices import pick_device
-from diffusion_lib.runtime.files import check_writable
-from diffusion_lib.trainer.prepare import prepare
-from diffusion_lib.trainer.run import Run
+from diffusion_lib.models.checkpoints import SHIPPED, contents, load
+from diffusion_lib.models.images import png
+from diffusion_lib.models.model import Model
+from diffusion_lib.models.recipes import NEED_A_GPU, AnyRecipe, recipe_for
+from diffusion_lib.runtime import devices
+from diffusion_lib.runtime.arguments import require_number
+from diffusion_lib.runtime.files import Exists, check_writable, reserved, write_atomically
+from diffusion_lib.runtime.stopping import Stopped
+from diffusion_lib.runtime.tensors import serialised
+from diffusion_lib.schedules import Schedule
+from diffusion_lib.targets import Target
+from diffusion_lib.trainer.examples import examples_of
+from diffusion_lib.trainer.methods import prepare
+from diffusion_lib.trainer.progress import finish
+from diffusion_lib.trainer.report import report
+from diffusion_lib.trainer.resuming import AnotherRun, resumed
+from diffusion_lib.trainer.run import Job, Run
+from diffusion_lib.trainer.sizing import sized_for
 
-SAVE_EVERY = 10.0  # seconds
-REPORT_EVERY = 10  # steps: reading a loss makes the CPU wait for a GPU
+MAX_MINUTES = 7 * 24 * 60
 
 
 def train(
-    recipe: str | Recipe | Distillation,
+    recipe: str | AnyRecipe,
     out: str | Path,
     *,
-    target: str | None = None,
-    schedule: str | None = None,
-    teacher: str | Path | None = None,
-    data: str | Path | None = None,
+    data: Any = None,
+    labels: Any = None,
     size: int | None = None,
+    network: nn.Module | None = None,
+    target: str | Target | None = None,
+    schedule: str | Schedule | None = None,
+    teacher: str | Path | None = None,
+    minutes: float | None = None,
     seed: int = 0,
     device: str | torch.device | None = None,
     overwrite: bool = False,
 ) -> Model:
-    """Train on MNIST, or on the folder `data`. Write the model to `out`, and samples beside it.
+    """Train a model, write it to `out` and a picture of its samples to `out`.png, and return it.
 
     If the run is stopped, the same call takes it up from the last saved step.
+
+    - `recipe`: a name such as "quick", or a recipe object.
+    - `data`: a folder, a `Dataset`, pictures (N, C, H, W) or rows (N, D). By default, MNIST.
+    - `labels`: for each example a whole number, a name or a row of numbers.
+    - `size`: pixels a side, for a folder or a `Dataset` of PIL images: even, from 8 to 64.
+    - `network`: any module with `forward(x, t, labels)`. A copy of it is trained.
+    - `target`, `schedule`: a name or an object, in place of the recipe's.
+    - `teacher`: the model that a one-step recipe distils.
+    - `minutes`: train for about this long, in place of the recipe's steps.
+    - `overwrite`: replace `out`, its picture, and an unfinished run that is not this one.
     """
-    if isinstance(recipe, str):
-        recipe = recipe_for(recipe, target, schedule, teacher)
-    elif target or schedule or teacher:
-        raise ValueError("a recipe object has its own target, schedule or teacher: set them there")
-    if data is not None and isinstance(recipe, Distillation):
-        raise ValueError(
-            "distillation needs no data: train on the folder, and make that the teacher"
-        )
-    if size is not None and data is None:
-        raise ValueError("size is for a folder of pictures: give data too")
+    by_name, recipe = isinstance(recipe, str), recipe_for(recipe, target, schedule, teacher)
+    if data is None and (size is not None or labels is not None):
+        raise ValueError("size and labels describe your own data: give data too")
+    if data is not None and not recipe.takes_data:
+        raise ValueError("distillation needs no data: train on the data, and make that the teacher")
+    if minutes is not None:
+        require_number("minutes", minutes, 0.01, MAX_MINUTES)
     if str(out) in SHIPPED:
         raise ValueError(f"{out} is the name of a shipped model: call yours {out}.safetensors")
+    device = devices.pick_device(device, need_gpu=recipe.name in NEED_A_GPU)
     out = Path(out).expanduser()
-    grid, unfinished = Path(f"{out}.png"), Path(f"{out}.resume")
-    for path in out, grid, unfinished:
+    picture, unfinished = Path(f"{out}.png"), Path(f"{out}.resume")
+    for path in out, picture, unfinished:
         check_writable(path)
-    # A grid beside an unfinished run is that run's own, since the checkpoint is written last.
-    for path in [out] if unfinished.exists() else [out, grid]:
-        if path.exists() and not overwrite:
-            raise ValueError(
-                f"{path} exists: choose another name, or "
-                "replace it with --overwrite (in Python, overwrite=True)"
+
+    with reserved(out, picture, unfinished):
+        check_writable(out, overwrite)
+        # A picture beside an unfinished run may be that run's own, since `out` is written last.
+        check_writable(picture, overwrite or unfinished.exists())
+        try:
+            job = Job(
+                seed, device, None if data is None else examples_of(data, labels, size), network
             )
+            run = begin(recipe, job, by_name, minutes, unfinished, overwrite)
+            finish(run, unfinished, private_as=out)
+            drawn, words, figures = report(run.model, job.data)
+            run.model.training.update(figures)
+            dtype = torch.float16 if network is None else torch.float32
+            checkpoint = serialised("checkpoint", *contents(run.model, dtype))
+            deliver({picture: png(drawn), out: checkpoint}, unfinished, overwrite)
+        except KeyboardInterrupt:
+            raise Stopped(
+                "Stopped. Run it again, and it goes on from the last saved step."
+            ) from None
+        print(f"Wrote {out}, and samples from it to {picture}. {words}".strip())
+        return load(out, device, network=network, target=run.model.target)
 
-    device = pick_device(device)
-    pictures = None if data is None else read_folder(data, 32 if size is None else size)
-    if pictures:
-        print(describe(pictures), flush=True)
-    run = prepare(recipe, seed, device, pictures)
+
+def begin(
+    recipe: AnyRecipe,
+    job: Job,
+    by_name: bool,
+    minutes: float | None,
+    unfinished: Path,
+    overwrite: bool,
+) -> Run:
+    """The unfinished run, if it is this one, or else a new run."""
+    run = prepare(recipe, job)
+    contents(run.model, torch.float32)  # what cannot be saved is refused before the work
     if unfinished.exists():
-        with suppress(ValueError) if overwrite else nullcontext():  # another run's may be replaced
-            run.read(unfinished)
-    finish(run, recipe.name, unfinished)
-    run.model.training.update(show_samples(run.model, pictures, grid))
-    save(run.model, out, torch.float16)
-    unfinished.unlink()
-    return load(out, device)
-
-
-def show_samples(model: Model, pictures: Pictures | None, path: Path) -> dict[str, float]:
-    """A column for each of the first classes.
-
-    Given pictures, each row stands above its nearest ones, and the share of copies is returned.
-    """
-    columns = min(len(model.classes), 20) or 10
-    columns *= max(1, 10 // columns)
-    labels = torch.arange(columns).repeat(4 if pictures else 8)
-    told = labels % len(model.classes) if model.classes else None
-    samples = sample(model, told, n=len(labels), seed=0)
-    if not pictures:
-        save_grid(samples, path, columns)
-        return {}
-    found = nearest(samples, pictures.pixels)
-    pairs = [images.unflatten(0, (-1, columns)) for images in (samples, found.images)]
-    gap = torch.zeros_like(pairs[0])
-    save_grid(torch.stack([*pairs, gap], 1).flatten(0, 2)[:-columns], path, columns)
-    print(verdict(found))
-    print(f"In {path.name}, each row of samples is above its nearest training pictures.")
-    return {"copies": float(found.is_copy.float().mean())}
-
-
-def finish(run: Run, name: str, unfinished: Path) -> None:
-    """Take the run's remaining steps, and keep `unfinished` up to date."""
-    record, recent = run.model.training, []
-    saved = time.monotonic()
-    started = saved - record["seconds"]
-    layout = "{desc} {percentage:3.0f}% |{bar}| {n}/{total}, {remaining} left{postfix}"
-    with tqdm(
-        desc=name, initial=run.step, total=run.steps, bar_format=layout, mininterval=1
-    ) as bar:
-        for value in run.losses():
-            recent.append(value)
-            if run.step % REPORT_EVERY and run.step < run.steps:
-                continue
-            if not math.isfinite(mean := float(torch.stack(recent).mean())):
-                kept = f"; the last good state is in {unfinished}" if unfinished.exists() else ""
+        try:
+            run = resumed(unfinished, run, job, by_name, minutes)
+        except AnotherRun as reason:
+            if not overwrite:
                 raise ValueError(
-                    f"the loss became {mean} by step {run.step}: "
-                    f"start again with a lower learning rate{kept}"
-                )
-            bar.set_postfix_str(f"loss {mean:.4f}", refresh=False)
-            bar.update(len(recent))
-            recent.clear()
-            record["seconds"] = round(time.monotonic() - started, 1)
-            if time.monotonic() - saved >= SAVE_EVERY or run.step == run.steps:
-                run.write(unfinished)
-                saved = time.monotonic()
+                    f"{reason}: repeat that command, choose another name, or replace it with "
+                    "--overwrite (in Python, overwrite=True)"
+                ) from None
+            print(f"{reason}. It will be replaced: starting again from step 0.", flush=True)
+            run = prepare(recipe, job)
+        else:
+            print(f"Going on from step {run.step:,} of {run.steps:,}.", flush=True)
+    if minutes is not None:
+        if not run.step:
+            run = prepare(sized_for(minutes, recipe, job), job)
+            print(f"For {minutes:g} minutes: {run.model}", flush=True)
+        run.model.training["minutes"] = float(minutes)
+    return run
+
+
+def deliver(files: dict[Path, bytes], unfinished: Path, overwrite: bool) -> None:
+    """Write the finished files, as private as the run's own state, and only then delete that."""
+    for path, content in files.items():
+        try:
+            same = path.is_file() and path.read_bytes() == content
+            write_atomically(path, content, overwrite or same, private_as=unfinished)
+        except Exists:
+            raise ValueError(
+                f"{path} was made by something else meanwhile. The finished run is safe in "
+                f"{unfinished}: move {path.name} away, and repeat the command"
+            ) from None
+    unfinished.unlink()
