@@ -82,6 +82,7 @@ def test_ddim_at_zero_terminal_snr():
     ],
 )
 @pytest.mark.parametrize(("target", "schedule"), PAIRS)
+@pytest.mark.slow
 def test_ddpm(target, schedule, variance, their_name, steps, tolerance):
     settings = {"variance_type": their_name}
     ours, theirs = both_ways(DDPMScheduler, ddpm(variance), target, schedule, steps, True, settings)
@@ -117,6 +118,7 @@ def test_a_foreign_network_gives_diffusers_image(tmp_path):
     assert_close(*ddim_both_ways(published_unet(str(tmp_path)), 8, 20), atol=1e-4, rtol=0)
 
 
+@pytest.mark.slow
 def test_the_published_network_gives_diffusers_image():
     try:
         unet = published_unet()

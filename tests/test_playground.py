@@ -47,6 +47,7 @@ def test_both_sides_start_from_one_noise_and_count_their_calls():
     assert ground.b.status.value.startswith("3 network calls")
 
 
+@pytest.mark.slow
 def test_the_printed_code_is_exact_at_every_extreme_and_for_every_model():
     side = show.playground("v-cosine").a
     side.controls["steps"].value = 3

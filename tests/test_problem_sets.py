@@ -73,6 +73,7 @@ def test_there_is_one_for_each_lesson_of_part_1():
 
 
 @each_set
+@pytest.mark.slow
 def test_the_solutions_earn_all_twenty_points(name):
     cells = graded_cells(name)
     assert sum(cell.metadata.nbgrader.points for cell in cells) == 20
@@ -90,6 +91,7 @@ def test_no_answers_earn_nothing(name):
 
 
 @pytest.mark.parametrize(("number", "problem", "right", "wrong"), SLIPS)
+@pytest.mark.slow
 def test_a_slip_loses_points(number, problem, right, wrong):
     assert lost_points(
         f"problems_0{number}", lambda a: a.replace(right, wrong), f"problem {problem}"
@@ -97,6 +99,7 @@ def test_a_slip_loses_points(number, problem, right, wrong):
 
 
 @each_set
+@pytest.mark.slow
 def test_the_faulty_function_is_no_answer(name):
     (faulty,) = re.findall(r"def faulty_(\w+)", SOURCES[name].read_text(encoding="utf-8"))
     (cell,) = (c for c in teachers_version(SOURCES[name]).cells if f"def {faulty}(" in c.source)
