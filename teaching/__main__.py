@@ -9,25 +9,36 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from teaching.class_folder import nbgrader_for, set_up
-from teaching.grading import grade
+from teaching.class_folder import check_is_class, set_up, working_in
+from teaching.grading import Grading
+
+
+def open_jupyterlab(folder: Path, options: list[str]) -> int:
+    check_is_class(folder)
+    settings = [str(Path(__file__).with_name("formgrader")), os.environ.get("JUPYTER_CONFIG_PATH")]
+    os.environ["JUPYTER_CONFIG_PATH"] = os.pathsep.join(filter(None, settings))
+    signal.signal(signal.SIGINT, lambda number, frame: None)  # Ctrl-C is for JupyterLab
+    return subprocess.call([sys.executable, "-m", "jupyterlab", *options], cwd=folder)
 
 
 def run(command: str, folder: Path, options: list[str]) -> int:
+    if command == "open":
+        return open_jupyterlab(folder, options)
     if command == "setup":
-        set_up(folder)
+        refused = set_up(folder)
         print(f"Hand out the notebooks in {folder / 'release'}.")
         print(f"Put what comes back in {folder / 'uploads'}, and run `teach grade`.")
-    elif command == "grade":
-        os.environ.setdefault("OMP_NUM_THREADS", "1")  # on a busy machine, more can be far slower
-        rows = grade(folder)
-        graded = sum("score" in row for row in rows)
-        print(f"wrote {folder / 'grades.csv'}: {graded} of {len(rows)} files graded")
     else:
-        nbgrader_for(folder)
-        signal.signal(signal.SIGINT, lambda number, frame: None)  # Ctrl-C is for JupyterLab
-        return subprocess.call([sys.executable, "-m", "jupyterlab", *options], cwd=folder)
-    return 0
+        os.environ.setdefault("OMP_NUM_THREADS", "1")  # on a busy machine, more can be far slower
+        with working_in(folder) as class_folder:
+            grading = Grading(class_folder)
+            rows, refused = grading.run(), grading.refused
+        scored, noted = (sum(bool(row.get(key)) for row in rows) for key in ("score", "note"))
+        summary = f"{scored} of {len(rows)} files graded, {noted} with a note"
+        print(f"wrote {folder / 'grades.csv'}: {summary}")
+    for reason in refused.values():
+        print(f"error: {reason}", file=sys.stderr)
+    return 1 if refused else 0
 
 
 parser = argparse.ArgumentParser(

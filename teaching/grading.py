@@ -1,92 +1,156 @@
 """From the uploads to feedback pages and one table of grades."""
 
-import csv
-import hashlib
-import io
-import itertools
-from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import nbformat
 from nbformat import NotebookNode
-from nbgrader.apps import NbGraderAPI
+from nbgrader.api import Gradebook
 
-from teaching.class_folder import CONFIG, nbgrader_for, notebook_in, release, require
-from teaching.problem_sets import SOURCES, problem_of
-from teaching.uploads import mend, read_upload, student_id, uploaded, which_set
+from teaching import notes
+from teaching.cells import digest, problems
+from teaching.class_folder import CONFIG, ClassFolder, require
+from teaching.ledger import files_in
+from teaching.mending import mend
+from teaching.papers import Paper, Upload, follow_moves, hand_mark, is_unmarked, papers_in
+from teaching.table import Row, as_csv, figures
+from teaching.uploads import possible_sets, read_upload, student_id, uploaded, work_in
 
-Row = dict[str, str]
 
+class Grading:
+    """One run of `teach grade`. It releases the sets first, since a test may have been mended."""
 
-def grade(folder: Path) -> list[Row]:
-    """Grade what is new or changed, and write grades.csv for all that is in uploads/."""
-    api, files = nbgrader_for(folder), uploaded(folder)
-    if not files:
-        raise ValueError(f"nothing to grade: put the students' notebooks in {folder / 'uploads'}")
-    names = [name for name in SOURCES if notebook_in(folder / "source", name).exists()]
-    for name in names:  # the teacher may have mended a test
-        release(api, name)
-    released = {name: nbformat.read(notebook_in(folder / "release", name), 4) for name in names}
-    rows = []
-    for number, file in enumerate(files, 1):
+    def __init__(self, folder: ClassFolder) -> None:
+        self.folder, self.root, self.api = folder, folder.path, folder.api
+        self.files = uploaded(self.root)
+        if not self.files:
+            where = self.root / "uploads"
+            raise ValueError(f"nothing to grade: put the students' notebooks in {where}")
+        self.refused = folder.release_all()
+        self.handouts = readable_notebooks(self.root / "release")
+        self.versions = {
+            name: [ours] for name, ours in readable_notebooks(self.root / "source").items()
+        }
+        for name, handout in self.handouts.items():
+            if name in self.versions or name.split("/")[0] in self.refused:
+                self.versions.setdefault(name, []).append(handout)
+
+    def run(self) -> list[Row]:
+        """Grade what is new or changed, and write grades.csv."""
+        uploads, rows = [], []
+
+        def report(file: str, row: Row) -> None:
+            score = f"{row['score']} of {row['out of']}. " if "score" in row else ""
+            print(f"{len(rows) + 1}/{len(self.files)} {file!r}: {score}{row['note']}", flush=True)
+            rows.append({"file": file} | row)
+
+        for file in self.files:
+            try:
+                uploads.append(self.identify(file))
+            except (ValueError, OSError) as error:
+                report(file, {"note": f"Not graded: {error}."})
+        with self.folder.gradebook as gradebook:
+            follow_moves(self.folder.ledger, gradebook, uploads)
+            gone = self.marked_but_gone(gradebook, uploads)
+        for upload in uploads:
+            report(upload.file, self.grade(upload, uploads + gone))
+        for upload in gone:
+            note = (
+                "This paper is no longer in uploads/, but it has marks by hand. To drop its row, "
+                f"delete submitted/{upload.paper.student}/{upload.paper.assignment}."
+            )
+            rows.append({"file": upload.file} | self.row(upload.paper, [note]))
+        rows.sort(key=lambda row: row["file"])
+        self.folder.ledger.write(self.root / "grades.csv", as_csv(rows))
+        return rows
+
+    def identify(self, file: str) -> Upload:
+        notebook = read_upload(self.root / file)
+        names = possible_sets(notebook, file, self.versions)
+        papers = [Paper(self.root, student_id(file), *name.split("/")) for name in names]
+        if len(papers) > 1:
+            papers = [paper for paper in papers if paper.path("submitted").exists()]
+        if len(papers) != 1:
+            choices = " or ".join(name.split("/")[0] for name in names)
+            raise ValueError(f"it could be {choices}: put it in a subfolder named after its set")
+        return Upload(file, papers[0], work_in(notebook))
+
+    def marked_but_gone(self, gradebook: Gradebook, uploads: list[Upload]) -> list[Upload]:
+        present = {upload.paper for upload in uploads}
+        return [
+            Upload((record := paper.record(gradebook)).file, paper, record.work)
+            for paper in papers_in(self.root, gradebook)
+            if paper not in present and any(map(hand_mark, paper.marks(gradebook)))
+        ]
+
+    def grade(self, upload: Upload, everyone: list[Upload]) -> Row:
+        """The upload's row. If it cannot be graded, a score that it already has still stands."""
+        paper = upload.paper
         try:
-            row = grade_file(api, folder, file, released)
-            outcome = f"{row['score']} of {row['out of']}. {row['note']}"
+            if paper.assignment in self.refused:
+                raise ValueError(self.refused[paper.assignment])
+            notebook, handout = read_upload(self.root / upload.file), self.handouts[paper.set_name]
+            mended, doubts = mend(notebook, handout)
+            self.autograde(upload, mended)
         except (ValueError, OSError) as error:
-            outcome = f"Not graded: {error}."
-            row = {"note": outcome}
-        print(f"{number}/{len(files)} {file!r}: {outcome}", flush=True)
-        rows.append({"file": file} | row)
-    write_grades(rows, folder / "grades.csv")
-    return rows
+            row = self.row(paper, [f"Not graded again, so this is its last score: {error}."])
+            return row or {"set": self.label(paper), "note": f"Not graded: {error}."}
+        with self.folder.gradebook as gradebook:
+            doubts += notes.on_answers(paper.marks(gradebook), notebook, mended, handout)
+        doubts += notes.on_run(nbformat.read(paper.path("autograded"), as_version=4))
+        doubts += notes.on_pictures(mended, handout)
+        doubts += notes.on_set(notebook, paper.set_name)
+        doubts += notes.on_other_files(upload, everyone, blank=work_in(handout))
+        try:
+            self.folder.write_feedback(paper.assignment, paper.student)
+        except (ValueError, OSError) as error:
+            return self.row(paper, [*doubts, f"Its feedback could not be written: {error}."])
+        page = paper.path("feedback", ".html").relative_to(self.root)
+        return self.row(paper, doubts) | {"feedback": page.as_posix()}
 
-
-def grade_file(api: NbGraderAPI, folder: Path, file: str, released: dict[str, NotebookNode]) -> Row:
-    notebook, student = read_upload(folder / file), student_id(file)
-    name = which_set(notebook, released)
-    submitted, autograded, feedback = (
-        notebook_in(folder / stage / student, name)
-        for stage in ("submitted", "autograded", "feedback")
-    )
-    inputs = folder / file, notebook_in(folder / "source", name), folder / CONFIG
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in inputs)).hexdigest()
-    if not (stamp := autograded.with_name(f".{digest}")).exists():
-        mend(notebook, released[name])
-        submitted.parent.mkdir(parents=True, exist_ok=True)
-        nbformat.write(notebook, submitted)
-        require(api.autograde(name, student), "it could not be run")
+    def autograde(self, upload: Upload, mended: NotebookNode) -> None:
+        """Run the paper, unless it has been run with this very set and these settings."""
+        paper, content = upload.paper, nbformat.writes(mended).encode(errors="replace")
+        inputs = [*files_in(self.root / "source" / paper.assignment), self.root / CONFIG]
+        inputs = [path for path in inputs if ".ipynb_checkpoints" not in path.parts]
+        done = digest([digest(content), *(digest(path.read_bytes()) for path in inputs)])
+        stamp = paper.path("autograded").with_name(f".{done}")
+        with self.folder.gradebook as gradebook:
+            paper.update_record(gradebook, upload.file, upload.work)
+            if stamp.exists() and paper.entry(gradebook):
+                return
+        self.folder.ledger.write(paper.path("submitted"), content)
+        try:
+            require(self.api.autograde(paper.assignment, paper.student))
+        finally:
+            with self.folder.gradebook as gradebook:
+                paper.save(paper.record(gradebook), gradebook)
         stamp.touch()
-    require(api.generate_feedback(name, student), "its feedback could not be written")
-    outputs = (o for cell in nbformat.read(autograded, 4).cells for o in cell.get("outputs", []))
-    notes = [f"A cell {output.evalue}." for output in outputs if output.get("ename") == "Stopped"]
-    return scores(api, name, student) | {
-        "note": " ".join(dict.fromkeys(notes)),
-        "feedback": feedback.with_suffix(".html").relative_to(folder).as_posix(),
-    }
+
+    def label(self, paper: Paper) -> str:
+        """The name of the set's folder, and of its notebook if there are several."""
+        siblings = sum(name.startswith(f"{paper.assignment}/") for name in self.versions)
+        return paper.set_name if siblings > 1 else paper.assignment
+
+    def row(self, paper: Paper, doubts: list[str]) -> Row:
+        """What the gradebook holds for a paper. It is empty if the paper has never been run."""
+        problem_of = (
+            problems(self.handouts[paper.set_name]) if paper.set_name in self.handouts else {}
+        )
+        with self.folder.gradebook as gradebook:
+            entry = paper.entry(gradebook)
+            never_run = all(map(is_unmarked, paper.marks(gradebook)))
+            if entry is None or (never_run and not paper.path("autograded").exists()):
+                return {}
+            doubts = [*doubts, *notes.on_marks(entry, paper.record(gradebook), problem_of)]
+            note = " ".join(dict.fromkeys(doubts))
+            return {"set": self.label(paper), **figures(entry, problem_of), "note": note}
 
 
-def scores(api: NbGraderAPI, name: str, student: str) -> Row:
-    """The gradebook's figures, which include any mark that was changed by hand."""
-    with api.gradebook as gradebook:
-        submission = gradebook.find_submission(name, student)
-        points: Counter[str] = Counter()
-        for mark in submission.notebooks[0].grades:
-            points[problem_of(mark.name)] += mark.score
-        figures = {"score": submission.score, "out of": submission.max_score, **points}
-    return {"set": name} | {column: f"{figure:g}" for column, figure in figures.items()}
-
-
-def write_grades(rows: list[Row], path: Path) -> None:
-    """Every file's name starts with uploads/, so no spreadsheet takes it for a formula."""
-    first, last = ["file", "set", "score", "out of"], ["note", "feedback"]
-    problems = sorted({column for row in rows for column in row} - {*first, *last})
-    text = io.StringIO()
-    writer = csv.DictWriter(text, first + problems + last)
-    writer.writeheader()
-    writer.writerows(rows)
-    ours = path.with_name(f".{path.name}")  # as last written, to tell whether it has been edited
-    if path.exists() and not (ours.exists() and ours.read_bytes() == path.read_bytes()):
-        names = (path.with_stem(f"{path.stem}-edited-{number}") for number in itertools.count(1))
-        print(f"Your edited table is now {path.rename(next(n for n in names if not n.exists()))}.")
-    for copy in path, ours:  # with a byte order mark, which Excel needs to read the names
-        copy.write_bytes(text.getvalue().encode("utf-8-sig", "backslashreplace"))
+def readable_notebooks(stage: Path) -> dict[str, NotebookNode]:
+    """The notebooks of source/ or release/, by set. `release_all` reports a damaged one."""
+    notebooks = {}
+    for path in sorted(stage.glob("[!.]*/[!.]*.ipynb")):
+        with suppress(ValueError, OSError, AttributeError, nbformat.ValidationError):
+            notebooks[f"{path.parent.name}/{path.stem}"] = nbformat.read(path, as_version=4)
+    return notebooks

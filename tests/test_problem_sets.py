@@ -5,7 +5,8 @@ import re
 import pytest
 
 from authoring import ROOT
-from teaching.problem_sets import SOURCES, problem_of, teachers_version
+from teaching.cells import problems
+from teaching.problem_sets import SOURCES, teachers_version
 
 SOLUTION = r"### BEGIN SOLUTION\n(.*?)### END SOLUTION"
 HIDDEN = r"### BEGIN HIDDEN TESTS\n(.*?)### END HIDDEN TESTS"
@@ -49,6 +50,11 @@ SLIPS = [
 ]  # fmt: skip
 
 
+def problem_of(name):
+    """The cell 03-2-tests-1 belongs to problem 2."""
+    return f"problem {name.split('-')[1]}"
+
+
 def lost_points(name, change=lambda answer: answer, only=None):
     """Run the set, or one problem of it, with its answers changed. Which test cells fail?"""
     namespace, lost = {}, []
@@ -80,6 +86,18 @@ def test_the_solutions_earn_all_twenty_points(name):
     assert 3 <= len({problem_of(cell.id) for cell in cells}) <= 5
     assert all(re.search(HIDDEN, cell.source, re.DOTALL) for cell in cells)
     assert lost_points(name) == []
+
+
+@each_set
+def test_the_headings_state_the_points(name):
+    notebook, cells = teachers_version(SOURCES[name]), graded_cells(name)
+    assert all(problems(notebook)[cell.id] == problem_of(cell.id) for cell in cells)
+    text = "\n".join(cell.source for cell in notebook.cells)
+    stated = dict(re.findall(r"^## (\d)\..*\((\d+) points\)$", text, re.MULTILINE))
+    assert f"**{len(stated)} problems, 20 points.**" in text
+    for number, points in stated.items():
+        tests = [cell for cell in cells if problem_of(cell.id) == f"problem {number}"]
+        assert int(points) == sum(cell.metadata.nbgrader.points for cell in tests)
 
 
 @each_set
