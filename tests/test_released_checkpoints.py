@@ -77,5 +77,5 @@ def test_a_released_unfinished_run_goes_on_to_the_same_end(name, changes, tmp_pa
         for model in (halfway, finished, released(name))
     )
     # Other processors round differently, so the miss is measured against the distance travelled.
-    assert (end - expected).norm() < 0.01 * (expected - start).norm()
+    assert (end - expected).norm() < 0.002 * (expected - start).norm()
     assert not unfinished.exists() and Path("m.safetensors.png").exists()
