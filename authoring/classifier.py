@@ -1,6 +1,7 @@
 """Trains the classifier behind the quality figures."""
 
 import torch
+from torch import Tensor
 from torch.nn import functional as F
 
 from diffusion_lib.data import mnist
@@ -9,10 +10,9 @@ from diffusion_lib.runtime.tensors import write_tensors
 from diffusion_lib.training import linear_decay
 
 
-def train_classifier(epochs: int = 4, size: int = 100) -> None:
-    """Train the classifier on slightly shifted training digits, and write it to PATH."""
+def trained_classifier(images: Tensor, labels: Tensor, epochs: int, size: int = 100) -> Classifier:
+    """Train on slightly shifted pictures of ten classes, and record their statistics."""
     torch.manual_seed(0)
-    images, labels = mnist()
     network = Classifier()
     optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.05)
     batches = [chosen for _ in range(epochs) for chosen in torch.randperm(len(images)).split(size)]
@@ -27,4 +27,10 @@ def train_classifier(epochs: int = 4, size: int = 100) -> None:
     features = network.eval().features_of(balanced)
     network.real_mean, network.real_covariance = features.mean(0), features.T.cov()
     network.real_spread = spread(images, labels)
+    return network
+
+
+def train_classifier(epochs: int = 4) -> None:
+    """Train the classifier of digits, and write it to PATH."""
+    network = trained_classifier(*mnist(), epochs)
     write_tensors(PATH, "classifier", network.state_dict(), {"epochs": epochs})

@@ -43,7 +43,17 @@ def cold_starts() -> None:
     row("import, and `dl.load`", *cold("import diffusion_lib as dl; dl.load()"))
     with tempfile.TemporaryDirectory() as folder:
         for model, n in ("mnist", 1), ("mnist", 1000), ("mnist", 10_000), ("mnist-1step", 10_000):
-            words = "sample", 3, "-n", n, "--model", model, "--out", f"{folder}/a.png"
+            words = (
+                "sample",
+                3,
+                "-n",
+                n,
+                "--model",
+                model,
+                "--overwrite",
+                "--out",
+                f"{folder}/a.png",
+            )
             row(f"`sample` command, {n:,} from `{model}`", *command(*words))
         row("`quick`, cut to two steps", *cold(TWO_STEPS.format(out=f"{folder}/m")))
 

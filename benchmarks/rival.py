@@ -39,7 +39,8 @@ def predict(network: Any, x: Tensor, t: Tensor, labels: Tensor) -> Tensor:
 def train(images: Tensor, labels: Tensor, budget: float, setup: Setup = TUNED) -> Any:
     """Train for this many seconds of processor time, with a rate that ends at zero."""
     torch.manual_seed(0)
-    device, scheduler = pick_device(), DDPMScheduler(**setup.config)
+    device = pick_device()
+    scheduler: Any = DDPMScheduler(**setup.config)
     images, labels = images.to(device), labels.to(device)
     network: Any = UNet2DModel(
         sample_size=28,

@@ -16,9 +16,11 @@ def text_of(path):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_snippets_run_and_links_lead_somewhere(page):
+def test_snippets_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}  # a page's examples build on each other
     for snippet in re.findall(r"```python\n(.*?)```", text_of(page), re.DOTALL):
-        exec(snippet, {})
+        exec(snippet, names)
     links = re.findall(r'(?:\]\(|src=")(?!https:|#)([^)"#]+)', text_of(page))
     assert [link for link in links if not (page.parent / link).exists()] == []
 

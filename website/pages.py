@@ -22,7 +22,14 @@ CONTENTS = {
     "Appendices": ["notebooks/[AB]*", "docs/cheat-sheet", "docs/glossary"],
     "Teaching": ["docs/teaching", "docs/lesson-plans", "slides", "docs/projects", "docs/classroom"],
     "Manual": [
-        *("docs/installing", "docs/library", "api", "docs/training", "docs/own-images"),
+        *(
+            "docs/installing",
+            "docs/library",
+            "api",
+            "docs/training",
+            "docs/own-images",
+            "docs/bring-your-own",
+        ),
         *("docs/performance", "docs/troubleshooting", "docs/authoring", "CHANGELOG"),
     ],
 }

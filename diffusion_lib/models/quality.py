@@ -75,9 +75,13 @@ def spread(images: Tensor, labels: Tensor) -> Tensor:
     return torch.stack([images[labels == digit].var(0).sum().sqrt() for digit in range(10)])
 
 
-def quality(images: Tensor, labels: Tensor) -> Quality:
-    """Score digits. Distance falls as N grows, so compare only sets of one size."""
-    labels, judge = torch.as_tensor(labels).cpu(), classifier()
+def quality(images: Tensor, labels: Tensor, judge: Classifier | None = None) -> Quality:
+    """Score images (N, 1, 28, 28) in [−1, 1] against the digits (N,) that were asked for.
+
+    Distance falls as N grows, so compare only sets of one size. The `judge` reads digits unless
+    another is given.
+    """
+    labels, judge = torch.as_tensor(labels).cpu(), judge or classifier()
     if labels.shape != (len(images),) or any((labels == d).sum() < 2 for d in range(10)):
         raise ValueError("quality needs one label for each image, and at least two of each digit")
     features = judge.features_of(images)

@@ -73,8 +73,10 @@ RECIPES: dict[str, AnyRecipe] = {
             learning_rate=6e-3,
             target="v",
             weight_decay=0.05,
-            t_focus=(0.58, 0.18),
-            sampling=Settings("dpmpp2m", 48, 0.85, 1.55, (300, 750), bfloat16=True),
+            t_focus=(0.55, 0.22, 0.35),
+            sampling=Settings(
+                "dpmpp2m", 24, 0.85, 1.4, (300, 750), bfloat16=True, autoguidance=1.35
+            ),
         ),
         Recipe(
             "classic",

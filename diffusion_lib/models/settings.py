@@ -22,8 +22,10 @@ class Settings:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Settings":
-        between = stored.get("guide_between")
-        return cls(**stored | {"guide_between": between and tuple(between)})
+        values: dict[str, Any] = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()
+        }
+        return cls(**values)
 
     @property
     def takes_eta(self) -> bool:

@@ -96,8 +96,8 @@ def as_numbers(given: Any, what: str) -> Tensor:
                 if np.ma.is_masked(given)
                 else np.asarray(given)
             )
-            wanted = float if array.dtype == object else array.dtype.newbyteorder("=")
-            given = torch.from_numpy(np.require(array, wanted, "CW"))
+            wanted: Any = float if array.dtype == object else array.dtype.newbyteorder("=")
+            given = torch.from_numpy(np.require(array, wanted, ["C", "W"]))
     except (TypeError, ValueError, RuntimeError) as error:
         raise ValueError(f"{what} must be numbers of one shape ({first_line(error)})") from None
     values: Tensor = given.detach().cpu().to_dense()
@@ -127,7 +127,7 @@ def check_shape(values: Tensor) -> None:
 
 
 def condition_of(labels: Any, n: int, names: Any = None) -> tuple[Condition, Tensor]:
-    """Whole numbers and names are classes. Fractions, and rows of numbers, are vectors."""
+    """Whole numbers and names are classes. Fractions, a column of floats, and rows are vectors."""
     if labels is None:
         return Condition(), torch.zeros(n, dtype=torch.long)
     if isinstance(labels, Tensor):
@@ -140,7 +140,8 @@ def condition_of(labels: Any, n: int, names: Any = None) -> tuple[Condition, Ten
         raise ValueError(f"there are {found} for {n:,} examples: give one for each")
     column = [plain(label) for label in table.reshape(n, -1)[:, 0]]
     numbered = all(isinstance(label, numbers.Integral) for label in column)
-    if table.size > n or not (numbered or any(isinstance(label, str) for label in column)):
+    measured = table.size > n or (table.ndim == 2 and isinstance(table[0, 0], float | np.floating))
+    if measured or not (numbered or any(isinstance(label, str) for label in column)):
         rows = as_numbers(table, "labels").reshape(n, -1)
         vectors = Vectors(rows.shape[1])
         vectors.units = Rescaled.standardising(rows)
