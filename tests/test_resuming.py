@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from diffusion_lib.course import resuming
+from diffusion_lib.runtime import stopping
 from diffusion_lib.runtime.stopping import Stopped
 
 SETUP = """
@@ -63,6 +64,7 @@ def interrupt_at_line(number):
     return trace
 
 
+@pytest.mark.slow
 def test_wherever_the_interrupt_lands_the_run_ends_as_if_it_had_not(notebook):
     network, losses = notebook["train"](2)
     tracer, handler = sys.gettrace(), signal.getsignal(signal.SIGINT)
@@ -151,7 +153,7 @@ def train():
 def test_a_double_click_loses_nothing_and_a_later_one_ends_a_step_that_hangs(
     notebook, monkeypatch, patience, words
 ):
-    monkeypatch.setattr(resuming, "PATIENCE", patience)
+    monkeypatch.setattr(stopping, "PATIENCE", patience)
     exec("twice = resumable(lambda: [signal.raise_signal(signal.SIGINT) for _ in 'ab'])", notebook)
     with pytest.raises(Stopped, match=words):
         notebook["twice"]()

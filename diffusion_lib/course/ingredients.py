@@ -8,8 +8,9 @@ from functools import cached_property
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-import torch
 from torch import Tensor
+
+from diffusion_lib.runtime.tensors import fingerprint
 
 
 def checksum(thing: object, notebook: dict[str, Any]) -> str:
@@ -22,9 +23,7 @@ def checksum(thing: object, notebook: dict[str, Any]) -> str:
 
     def of(value: object) -> str:
         if isinstance(value, Tensor) and id(value) not in met:
-            numbers = value.detach().cpu().flatten().contiguous().view(torch.uint8).numpy()
-            digest = hashlib.sha256(numbers.data).hexdigest()
-            met[id(value)] = value, f"{value.dtype} {value.shape} {digest}"
+            met[id(value)] = value, f"{value.dtype} {value.shape} {fingerprint(value)}"
         if value is None or isinstance(value, int | float | str | bytes | ModuleType):
             return repr(value)
         if id(value) not in met:
@@ -49,7 +48,7 @@ def parts_of(value: Any, notebook: dict[str, Any]) -> list[object]:
         read = [notebook.get(name) for name in names]
         return [value.__code__, value.__defaults__, value.__kwdefaults__, enclosed(value), read]
     if isinstance(value, type):
-        if value.__module__ != notebook["__name__"]:
+        if value.__module__ != notebook.get("__name__"):
             return [value.__module__, value.__qualname__]
         members = {name: part for name, part in vars(value).items() if name != "__slotnames__"}
         return [value.__bases__, members]  # copying an instance adds __slotnames__ to its class

@@ -6,7 +6,7 @@ later. So even a loop that the learner wrote can be stopped and go on.
 
 import functools
 import signal
-import time
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn, ParamSpec, TypeVar
@@ -17,12 +17,10 @@ from IPython.core.getipython import get_ipython
 
 from diffusion_lib.course.ingredients import checksum
 from diffusion_lib.runtime.arguments import require_whole
-from diffusion_lib.runtime.stopping import Stopped
+from diffusion_lib.runtime.stopping import Stopped, StopRequest, on_interrupt
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
-
-PATIENCE = 5.0  # seconds after one ■ from which another no longer waits for the step to end
 
 
 class Run(greenlet):
@@ -31,7 +29,7 @@ class Run(greenlet):
     def __init__(self, training: Callable[[], Any]) -> None:
         super().__init__(training)
         self.random_state = torch.Generator().manual_seed(torch.initial_seed()).get_state()
-        self.interrupted_at: float | None = None
+        self.request = StopRequest()
 
     def go_on(self) -> Any:
         """Run to the end and return the result, or to the next pause and return its words."""
@@ -41,13 +39,6 @@ class Run(greenlet):
             outcome = self.switch()
             self.random_state = torch.get_rng_state()
         return outcome
-
-    def interrupt(self, *_: object) -> None:
-        """Only take note, since half a step would leave the weights half changed."""
-        if self.interrupted_at is None:
-            self.interrupted_at = time.monotonic()
-        elif time.monotonic() - self.interrupted_at > PATIENCE and getcurrent() is self:
-            raise Stopped("Stopped in the middle of a step: run this cell again to start afresh.")
 
 
 # Both are looked up by the checksum of a training function and its arguments.
@@ -70,14 +61,14 @@ def resumable(training: Callable[Arguments, Result]) -> Callable[Arguments, Resu
         def ingredients() -> str:
             return checksum((training, arguments, options, torch.initial_seed()), notebook)
 
-        with on_interrupt(stop_now):
+        with stopping_in_one_sentence():
             key = ingredients()
             if key in finished and checksum(finished[key][0], notebook) == finished[key][1]:
                 print("Nothing has changed since this was trained, so here is the same result.")
                 return finished[key][0]  # type: ignore[no-any-return]
             run = paused[key] if key in paused else Run(lambda: training(*arguments, **options))
-            run.interrupted_at = None
-            with on_interrupt(run.interrupt):
+            run.request = StopRequest()
+            with on_interrupt(run.request):  # half a step would leave the weights half changed
                 paused.pop(key, None)
                 outcome: Result = run.go_on()
                 key = ingredients()  # anew, since the run may have changed something that it reads
@@ -85,7 +76,7 @@ def resumable(training: Callable[Arguments, Result]) -> Callable[Arguments, Resu
                     paused[key] = run
                     raise Stopped(f"Stopped{outcome}: run this cell again to go on.")
                 finished[key] = outcome, checksum(outcome, notebook)
-            if run.interrupted_at is not None:
+            if run.request.made:
                 stop_now()
             return outcome
 
@@ -98,7 +89,7 @@ def may_stop(progress: str = "") -> None:
     `progress` follows the word "Stopped" in the sentence that the reader then sees.
     """
     run = getcurrent()
-    if isinstance(run, Run) and run.parent is not None and run.interrupted_at is not None:
+    if isinstance(run, Run) and run.parent is not None and run.request.made:
         with torch.enable_grad():  # a no_grad around this place must not reach other cells
             run.parent.switch(progress and f" {progress}")
 
@@ -116,11 +107,9 @@ def stop_now(*_: object) -> NoReturn:
 
 
 @contextmanager
-def on_interrupt(handler: Callable[..., None]) -> Iterator[None]:
-    previous = signal.signal(signal.SIGINT, handler)
-    try:
+def stopping_in_one_sentence() -> Iterator[None]:
+    """■ shows no traceback within this block, nor in the rest of a notebook's cell."""
+    if hasattr(get_ipython(), "kernel") and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, stop_now)  # the kernel resets it after each cell
+    with on_interrupt(stop_now):
         yield
-    finally:
-        # A kernel resets the handler after each cell. Until then, ■ still ends in one sentence.
-        in_kernel = hasattr(get_ipython(), "kernel")
-        signal.signal(signal.SIGINT, stop_now if in_kernel else previous)

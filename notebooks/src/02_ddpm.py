@@ -159,8 +159,8 @@ Now we train, and try the network on those test points every 100 steps.
 
 Two words in the next cell are there only for the notebook's sake: `@resumable`, and `stoppable(steps)`,
 which counts like `range(steps)`. With them, you can stop a training with the ■ button, and running the cell
-again goes on from where it was. If you have changed anything that it uses, such as your loss, it starts
-afresh instead. Every training cell in the course behaves this way.
+again goes on from where it was, or shows the result if it had finished. If you have changed anything
+that it uses, such as your loss, it starts afresh instead. Every training cell in the course behaves this way.
 """
 
 

@@ -7,18 +7,21 @@ beside the one that you have been using.
 """
 
 # %% slides=["Before and after training"]
-# No diffusion_lib, as on Colab? Upload the course's folder and `pip install` that folder first.
+# No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
 import copy
+import math
 
 import torch
+from IPython.display import clear_output, display
 from ipywidgets import IntSlider
 from torch.nn import functional as F
 
 import diffusion_lib as dl
 from diffusion_lib import show
-from diffusion_lib.course import check, experiment, unused
+from diffusion_lib.course import check, experiment, resumable, stoppable
 from diffusion_lib.data import mnist, one_of_each
 from diffusion_lib.models.muon import Muon
+from diffusion_lib.runtime.tensors import fingerprint
 from diffusion_lib.samplers import ddim, final, noise_source, trajectory
 from diffusion_lib.schedules import add_noise, cosine
 from diffusion_lib.targets import X0, V
@@ -140,7 +143,7 @@ FiLM sits in the middle of a **residual block**, with three companions.
 - The block returns `x +` its result, so it learns only a *correction*. Its last layer starts at zero, so a deep
   stack of blocks starts as harmless as none.
 
-Here is the block with your FiLM in it. We put it into the trained network, which should not notice.
+Here is the block, with the exercise's FiLM in it. We put it into the trained network, which should not notice.
 """
 
 
@@ -149,7 +152,7 @@ class MyBlock(ResidualBlock):  # it inherits the layers, and replaces what is do
     def forward(self, x, condition):
         h = self.conv1(F.silu(self.norm1(x)))
         scale, shift = self.film(condition).chunk(2, dim=1)  # the linear layer
-        h = film(self.norm2(h), scale, shift)  # your function
+        h = film(self.norm2(h), scale, shift)  # the exercise's function
         return x + self.conv2(F.silu(h))
 
 
@@ -349,45 +352,55 @@ Everything else you have met: lesson 02's loop and loss, with the $v$ target, th
 and label dropout. The one newcomer is the optimizer. **Muon** evens out the update of each weight
 matrix, so that no direction is neglected; in runs this short it gets much further than Adam.
 
-This cell sets up a new run. To train for longer, raise `STEPS`, and run both cells.
+First the batches, and a function that shows how a run is going.
 """
 
 # %%
-STEPS = 1000
 images, labels = mnist()
 batches = noisy_batches(images, schedule, 48, labels=labels, label_dropout=0.1)
-network = with_my_blocks(UNet(widths=(32, 64), depths=(1, 2)))
-average = copy.deepcopy(network).requires_grad_(False)
-optimizer = Muon({network: 1.0}, weight_decay=0.1)  # 1.0: at the full learning rate
-learning_rate = linear_decay(5e-3, STEPS)
-losses, previews = [], {}
+
+
+def watch(losses, samples):
+    curve = show.curves(range(1, len(losses) + 1), {"loss": losses}, "step", "loss", log="y")
+    clear_output(wait=True)  # the new pictures replace the old
+    display(
+        show.figure(curve, alt="The loss falls steeply, and then hardly at all."),
+        show.digits(samples, alt=f"Ten samples after {len(losses)} steps of training."),
+    )
+
 
 # %% [markdown]
 r"""
 The next cell trains, for about a minute. Stop it whenever you like with the ■ button. Run it again,
-and it goes on from where it was.
+and it goes on from where it was. If you change `STEPS`, or solve an exercise above, it starts a new run.
 """
 
 # %%
-screen, steps_left = show.Screen(), range(len(losses), STEPS)
-try:
-    for loss in fit(network, denoising_loss(V), batches, optimizer, learning_rate, steps_left):
+STEPS = 1000
+
+
+@resumable
+def train(steps):
+    network = with_my_blocks(UNet(widths=(32, 64), depths=(1, 2)))
+    average = copy.deepcopy(network).requires_grad_(False)
+    optimizer = Muon({network: 1.0}, weight_decay=0.1)  # 1.0: at the full learning rate
+    learning_rate = linear_decay(5e-3, steps)
+    losses, previews = [], {}
+    for loss in fit(
+        network, denoising_loss(V), batches, optimizer, learning_rate, stoppable(steps)
+    ):
         losses.append(float(loss))
         for slow, fast in zip(average.parameters(), network.parameters(), strict=True):
             slow.copy_(ema_update(slow, fast.detach(), 0.95))
-        if len(losses) % (STEPS // 10) == 0:
+        if len(losses) % math.ceil(steps / 10) == 0 or len(losses) == steps:
             previews[len(losses)] = draw(as_model(average))
-            screen.show(
-                show.figure(
-                    show.curves(range(len(losses)), {"loss": losses}, "step", "loss", log="y"),
-                    alt="The loss falls steeply, and then hardly at all.",
-                ),
-                show.digits(previews[len(losses)], alt=f"Ten samples after {len(losses)} steps."),
-            )
-except KeyboardInterrupt:
-    previews[len(losses)] = draw(as_model(average))
-    print("Stopped. Run this cell again to go on.")
-print(f"{len(losses)} of {STEPS} steps, with {film.whose} FiLM and {ema_update.whose} EMA")
+            watch(losses, previews[len(losses)])
+    return average, losses, previews
+
+
+average, losses, previews = train(STEPS)
+watch(losses, previews[STEPS])
+print(f"trained to step {STEPS}, with {film.whose} FiLM and {ema_update.whose} EMA")
 
 # %% slides=["Watch the samples, not the loss"]
 show.scrubber(
@@ -406,11 +419,13 @@ little, and the samples a lot. So watch samples.
 ### Save it, and load it
 
 A *checkpoint* must hold more than weights. Read as $\varepsilon$, or on another schedule, the same weights draw
-rubbish; so the file records the target and the schedule too. `unused` picks a name that replaces nothing.
+rubbish; so the file records the target and the schedule too. The file's name ends in a
+checksum of the weights, so one model never replaces another.
 """
 
 # %%
-mine, path = as_model(average), unused("my-digits.safetensors")
+mine = as_model(average)
+path = f"my-digits-{fingerprint(*average.parameters())[:8]}.safetensors"
 dl.save(mine, path)
 reloaded = dl.load(path, device="cpu")
 reload_gap = (draw(reloaded) - draw(mine)).abs().max()
@@ -434,16 +449,22 @@ Which is which? The next cell gives the answer away, so scroll past it to the pi
 
 
 # %%
-def short_run(data=images, target=V, rate=5e-3, steps=250):
-    torch.manual_seed(0)
+def short_run(steps, data=images, target=V, rate=5e-3):
+    torch.manual_seed(0)  # all four start from the same weights
     small = UNet(widths=(16, 32), depths=(1, 1))
     batches, muon = noisy_batches(data, schedule, 32, labels=labels), Muon({small: 1.0}, 0.1)
-    run = fit(small, denoising_loss(target), batches, muon, linear_decay(rate, steps), range(steps))
-    return torch.stack(list(run)).view(-1, 10).mean(1).nan_to_num(torch.inf), draw(as_model(small))
+    learning_rate = linear_decay(rate, steps)
+    run = fit(small, denoising_loss(target), batches, muon, learning_rate, stoppable(steps))
+    return torch.stack(list(run)).nan_to_num(torch.inf), draw(as_model(small))
 
 
-faults = [{"target": X0}, {}, {"data": (images + 1) / 2}, {"rate": 0.5}]
-runs = {name: short_run(**fault) for name, fault in zip("ABCD", faults, strict=True)}
+@resumable
+def four_runs(steps):
+    faults = [{"target": X0}, {}, {"data": (images + 1) / 2}, {"rate": 0.5}]
+    return {name: short_run(steps, **fault) for name, fault in zip("ABCD", faults, strict=True)}
+
+
+runs = four_runs(steps=250)
 
 # %% slides=["Which run is healthy?"]
 show.digits(
@@ -451,10 +472,16 @@ show.digits(
     alt="Samples of four runs, of which only B gives white strokes on black.",
 )
 
+
 # %% slides=["The loss does not tell you"]
-curves = {name: curve.clamp(max=10) for name, (curve, _) in runs.items()}
+def in_tens(values):
+    return torch.stack([ten.mean() for ten in values.split(10)])
+
+
+curves = {name: in_tens(curve).clamp(max=10) for name, (curve, _) in runs.items()}
+middles = in_tens(1.0 + torch.arange(len(runs["A"][0])))
 show.figure(
-    show.curves(range(10, 251, 10), curves, "step", "loss, cut off at 10", log="y"),
+    show.curves(middles, curves, "step", "loss, cut off at 10", log="y"),
     alt="Four loss curves. Only D's looks unhealthy, and B's is not the lowest.",
 )
 

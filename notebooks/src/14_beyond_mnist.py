@@ -7,8 +7,8 @@ your own, and then the **network** for a published one that draws photographs. *
 
 ## Your own folder
 
-Put pictures in a folder, with a subfolder for each class, or none if you want no labels. Only the
-first level of subfolders counts: for `pets/train/cat`, give `pets/train`. Then name it below. Until
+Put pictures in a folder, with a subfolder for each class, or none if you want no labels. If it is
+split, as in `pets/train/cat` and `pets/test/cat`, give `pets/train`. Name it below. Until
 you do, we use a made-up folder of coloured shapes.
 """
 
@@ -18,6 +18,7 @@ import sys
 import tempfile
 from contextlib import redirect_stderr
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -26,6 +27,7 @@ from ipywidgets import Dropdown, FloatSlider
 import diffusion_lib as dl
 from diffusion_lib import show
 from diffusion_lib.course import check
+from diffusion_lib.course.kept_models import train_once
 from diffusion_lib.data import read_folder, write_shapes
 from diffusion_lib.data.folder import describe
 from diffusion_lib.denoisers import clipped
@@ -57,25 +59,22 @@ Always look at this first. Each picture has been turned upright, cropped to its 
 shrunk. If *you* cannot tell the classes apart at this size, the network will not either.
 
 Colour changes one thing: $x_0$ has three channels, so the noise and the network's answer have three
-too. `dl.train` is lesson 07's run, packed up. It saves as it goes, so if you interrupt it, the same
-cell goes on from there. The finished model stays in this folder, where the
-[playground](playground.ipynb) finds it.
+too. `dl.train` is lesson 07's run, packed up. It saves as it goes, so if you stop it, the same cell goes
+on from the last saved step, even tomorrow.
+
+We call it through `train_once`, which gives each set of pictures and settings a file of its own. Run the
+cell again with nothing changed, and it only loads that file. Change the pictures, `SIZE` or `STEPS` and run both
+cells, and it trains a new model. Every model stays beside this notebook, where the [playground](playground.ipynb) finds it.
 """
 
 # %%
 recipe = replace(RECIPES["quick"], steps=STEPS, batch_size=32)
-out = Path(f"my-{Path(folder).name}-{SIZE}px-{STEPS}.safetensors")
-if out.exists():
-    print(f"Using {out}. To train again, as after changing the pictures, delete or rename it.")
-else:
-    with redirect_stderr(sys.stdout):  # so that the progress bar is not shown as an error
-        dl.train(recipe, out, data=folder, size=SIZE, overwrite=True)
-mine = dl.load(out)
+mine, its_pictures = train_once(recipe, pictures, folder), pictures
 
 
 # %% tags=["thumbnail"] slides=["Samples, and their nearest pictures"]
-def beside_nearest(model, data, label=None, guidance=None):
-    samples = dl.sample(model, label, n=10, guidance=guidance, seed=0)
+def beside_nearest(model, data, label, guidance=None, seed=0):
+    samples = dl.sample(model, label, n=10, guidance=guidance, seed=seed)
     found = nearest(samples, data.pixels)
     return show.digits(
         {"sample": samples, "nearest": found.images},
@@ -84,15 +83,13 @@ def beside_nearest(model, data, label=None, guidance=None):
     )
 
 
-def browse(label, guidance):
-    return beside_nearest(mine, pictures, label, guidance if label else None)
-
-
-show.explore(
-    browse,
-    label=Dropdown(options=mine.classes or [None]),
-    guidance=FloatSlider(1.5, min=0, max=5, step=0.5),
-)
+browse, controls = partial(beside_nearest, mine, its_pictures), {}
+if len(mine.classes) > 1:
+    controls["label"] = Dropdown(options=mine.classes)
+    controls["guidance"] = FloatSlider(1.5, min=0, max=5, step=0.5)
+else:  # there is no class to choose, and none to guide towards
+    browse = partial(browse, label=mine.classes[0] if mine.classes else None)
+show.explore(browse, button="New samples", **controls)
 
 # %% [markdown]
 r"""
@@ -103,16 +100,9 @@ samples look better, or worse?
 """
 
 # %% slides=["Twelve pictures: better, or worse?"]
-dozen = write_shapes(Path(scratch.name, "dozen"), 12)
-with redirect_stderr(sys.stdout):
-    small = dl.train(
-        replace(recipe, steps=500),
-        Path(scratch.name, "dozen.safetensors"),
-        data=dozen,
-        size=16,
-        overwrite=True,
-    )
-beside_nearest(small, read_folder(dozen, 16), list(small.classes * 4)[:10])
+dozen = read_folder(write_shapes(Path(scratch.name, "dozen"), 12), 16)
+small = train_once(replace(recipe, steps=500), dozen, "dozen")
+beside_nearest(small, dozen, list(small.classes * 4)[:10])
 
 # %% [markdown]
 r"""
@@ -130,7 +120,9 @@ From a terminal, the same is `diffusion-course train --data FOLDER --out my-cour
 
 `google/ddpm-cifar10-32` is a model from the DDPM paper: 36 million weights, trained on 50,000 small
 photographs. It comes in the format of **diffusers**, the most used diffusion library. To drive a
-stranger's network, find out four things. Its configuration files give the first two.
+stranger's network, find out four things. Its scheduler's configuration file gives the first.
+Newer ones give the second too, as `prediction_type`. This one has no such entry, and diffusers then
+assumes $\varepsilon$, which is what the paper used.
 
 | question | this model |
 |---|---|
@@ -170,6 +162,9 @@ def my_foreign_estimate(unet, x, level):
 ```
 
 </details>
+
+The library can do this for you: `dl.from_diffusers("google/ddpm-cifar10-32")` reads the configuration
+files, and returns a model for `dl.sample`. Here we do it by hand, with the wrapper.
 
 The next cell is the only one in the course that goes online, once, to fetch 143 MB. It also needs
 the `diffusers` package. If either is missing, it says so, and the rest of the lesson runs without
@@ -239,7 +234,8 @@ unet and show.digits(twins, alt="Two identical rows of three small photographs."
 
 # %% [markdown]
 r"""
-The same, up to rounding. You can read diffusers now; it cuts the same pieces along other lines.
+The same, up to rounding. diffusers has the same pieces, cut along other lines. This table will help you
+to find them in its code.
 
 | here | in diffusers |
 |---|---|
@@ -278,7 +274,7 @@ The **data** changed, and then the **network**. The pieces and both loops stayed
 **How many pictures do I need?** For new pictures rather than copies, thousands. With a few dozen,
 people adapt a large trained model instead.
 
-**Why are my photographs mush?** Our network has a hundredth of the published one's weights, and
+**Why are my photographs mush?** Our network has a small fraction of the published one's weights, and
 minutes of training. It does well on simple, centred things: icons, letters, clothes on a plain
 ground.
 

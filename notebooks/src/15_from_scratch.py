@@ -8,13 +8,13 @@ these:
 """
 
 # %% slides=["First these"]
-# No diffusion_lib, as on Colab? Upload the course's folder and `pip install` that folder first.
+# No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
 import torch
 from ipywidgets import IntSlider
 from torch import nn
 
 from diffusion_lib import show  # only for pictures, data and checks: your code uses none of it
-from diffusion_lib.course import check
+from diffusion_lib.course import check, may_stop, resumable
 from diffusion_lib.data import five_modes, mnist
 from diffusion_lib.models.quality import read_digits
 
@@ -232,32 +232,36 @@ def my_sampler(network, alpha_bars, n, d):
 
 ## Measured: every mode
 
-Now the five stages together. The first line says whose they are.
+Now the five stages together. The first line says whose they are. `may_stop()` marks where the ■ button
+may pause the training loop; as before, running the cell again goes on from there.
 """
 
+
 # %% slides=["Every mode, from 80 lines"]
-stages = {
-    "schedule": make_alpha_bars,
-    "network": make_network,
-    "loss": loss,
-    "loop": train,
-    "sampler": sample,
-}
-print(", ".join(f"{stage.whose} {name}" for name, stage in stages.items()))
-alpha_bars = make_alpha_bars(1000)
+def whose_stages():
+    names = "schedule", "network", "loss", "loop", "sampler"
+    stages = make_alpha_bars, make_network, loss, train, sample
+    return ", ".join(f"{stage.whose} {name}" for stage, name in zip(stages, names, strict=True))
 
 
+@resumable
 def learn(data, steps):
-    network = make_network(data.shape[1])
-    return train(network, lambda x0: loss(network, x0, alpha_bars), data, steps).eval()
+    network, alpha_bars = make_network(data.shape[1]), make_alpha_bars(1000)
+
+    def batch_loss(x0):
+        may_stop()
+        return loss(network, x0, alpha_bars)
+
+    return train(network, batch_loss, data, steps).eval(), alpha_bars
 
 
 @torch.no_grad()
-def draw(network, n, d):
+def draw(network, alpha_bars, n, d):
     return sample(network, alpha_bars, n, d)
 
 
-drawn_points = draw(learn(points, 1500), 3000, 2)
+print(whose_stages())
+drawn_points = draw(*learn(points, steps=1500), n=3000, d=2)
 shares = {"data": mixture.weights, "samples": mixture.shares(drawn_points)}
 worst = (shares["samples"] - shares["data"]).abs().max()
 on_a_mode = (torch.cdist(drawn_points, mixture.means).amin(1) < 4 * mixture.std).float().mean()
@@ -297,7 +301,9 @@ def decode(vectors):
     return crisp.view(-1, 1, 28, 28), vectors[:, 32:].argmax(1)
 
 
-drawn_latents = draw(learn(latents, 4000), 1000, 42)
+# %%
+print(whose_stages())
+drawn_latents = draw(*learn(latents, steps=4000), n=1000, d=42)
 
 # %% [markdown]
 r"""

@@ -7,6 +7,5 @@ drawn = dl.sample(mine, asked, seed=0)
 closest = torch.cdist(drawn.flatten(1), from_pixels(pictures.pixels).flatten(1)).argmin(1)
 assert (pictures.labels[closest] == asked).float().mean() > 0.6
 
-if unet:  # without the download, test_against_diffusers.py shows this on a tiny network
-    assert twin_gap < 1e-3
-    assert round(sum(weight.numel() for weight in unet.parameters()) / 1e6) == 36
+# The published network needs a download, so test_lesson_14.py has its claims, and can skip.
+assert sum(weight.numel() for weight in mine.network.parameters()) < 36e6 / 10
