@@ -101,7 +101,7 @@ def test_a_whole_round(folder):
     }
     assert rows["cut.ipynb"]["score"] == ""
     feedback = (folder / rows["partly.ipynb"]["feedback"]).read_text(encoding="utf-8")
-    assert "8.0 / 20.0" in feedback and "you give" in feedback
+    assert "8.0 / 20.0" in feedback and "you give 1.0, and not 2.0" in feedback
 
 
 def test_setting_up_again_keeps_the_teachers_version(folder):

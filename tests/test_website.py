@@ -11,7 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 from authoring import ROOT
 from authoring.notebooks import SOURCES, read_source
 from authoring.screens import screens
-from website.build import build
+from website.build import build, rebuild
 
 PHONE, PROJECTOR = {"width": 360, "height": 740}, {"width": 1024, "height": 768}
 DECKS = [source for source in SOURCES if source.stem != "playground"]
@@ -113,11 +113,28 @@ def test_the_other_pages_fit_a_phone_and_search_finds_things(site, page):
         visit(page, path)
         assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"], path.name
     for words, found in [
+        ("Frechet", "Glossary"),
+        ("Fréchet", "Glossary"),
         ("Tweedie", "02 · DDPM"),
         ("zero_terminal_snr", "diffusion_lib.schedules"),
     ]:
         page.goto(f"{(site / 'search.html').as_uri()}?q={words}")
         expect(page.locator("#search-results")).to_contain_text(found)
+
+
+@needs_chromium
+@pytest.mark.parametrize(
+    ("words", "lesson"),
+    [
+        ("v-prediction", "04"),
+        ("classifier free guidance", "06"),
+        ("DDIM", "03"),
+        ("memorization", "13"),
+    ],
+)
+def test_search_puts_a_subjects_own_lesson_first(site, page, words, lesson):
+    page.goto(f"{(site / 'search.html').as_uri()}?q={words}")
+    expect(page.locator("#search-results li").first).to_contain_text(f"{lesson} · ")
 
 
 @needs_chromium
@@ -153,3 +170,29 @@ def test_each_slide_fills_one_screen_and_obeys_a_clicker(source, site, page):
 def test_every_page_of_the_manual_is_on_the_site(site):
     for page in (ROOT / "docs").glob("*.md"):
         assert f"docs/{page.stem}.html" in (site / "index.html").read_text(encoding="utf-8")
+
+
+def test_building_again_loses_nothing_of_the_teachers(tmp_path):
+    site = tmp_path / "website"
+
+    def writing(**pages):
+        return lambda folder: [(folder / name).write_text(text) for name, text in pages.items()]
+
+    def failing(folder):
+        writing(index="half")(folder)
+        with pytest.raises(ValueError, match="another run is at work"):
+            rebuild(site, writing())
+        raise KeyboardInterrupt
+
+    def contents():
+        return {path.name: path.read_text() for path in site.iterdir()}
+
+    rebuild(site, writing(index="first", dropped="first", slides="first"))
+    writing(CNAME="mine", slides="edited", copied="first")(site)
+    before = contents()
+    with pytest.raises(KeyboardInterrupt):
+        rebuild(site, failing)
+    assert contents() == before
+    rebuild(site, writing(index="second", slides="second"))
+    assert contents() == {"index": "second", "slides": "second", "CNAME": "mine", "copied": "first"}
+    assert (tmp_path / "slides-edited-1").read_text() == "edited"

@@ -2,8 +2,11 @@
 
 from dataclasses import is_dataclass
 from importlib.metadata import distribution
+from pathlib import Path
 
 from sphinx.application import Sphinx
+
+from website.search import PlainEnglish
 
 project = html_title = "Diffusion, one piece at a time"
 extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.viewcode", "sphinx_revealjs"]
@@ -37,6 +40,7 @@ html_favicon = "static/icon.svg"
 html_static_path = revealjs_static_path = ["static", str(MATHJAX)]
 html_css_files = ["pages.css"]
 html_use_index = html_domain_indices = html_copy_source = html_show_copyright = False
+html_search_scorer = str(Path(__file__).with_name("search.js"))
 html_show_search_summary = False  # a page opened from a disk may not fetch the others
 
 revealjs_style_theme = "slides.css"
@@ -66,5 +70,6 @@ def docstring(
 
 
 def setup(app: Sphinx) -> None:
+    app.add_search_language(PlainEnglish)
     app.connect("autodoc-process-signature", signature)
     app.connect("autodoc-process-docstring", docstring)
