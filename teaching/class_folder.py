@@ -21,7 +21,7 @@ from teaching.cells import role
 from teaching.feedback import FeedbackPage
 from teaching.ledger import Ledger, alone_in
 from teaching.problem_sets import SOURCES, teachers_version
-from teaching.safe_html import markdown2html
+from teaching.safe_html import clean_html, markdown2html
 
 CONFIG = "nbgrader_config.py"
 GLOB_CHARACTERS = set("[*?")  # nbgrader takes every path for a pattern
@@ -32,7 +32,8 @@ def course_settings() -> Config:
     config = Config()
     config.GenerateAssignment.preprocessors = handouts.steps()
     config.GenerateFeedback.exporter_class = FeedbackPage
-    config.HTMLExporter.filters = {"markdown2html": markdown2html}  # the Formgrader's pages
+    config.HTMLExporter.sanitize_html = True  # this and the next are for the Formgrader's pages
+    config.HTMLExporter.filters = {"markdown2html": markdown2html, "clean_html": clean_html}
     return config
 
 

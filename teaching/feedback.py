@@ -17,7 +17,7 @@ from nbgrader.api import Gradebook
 
 from teaching.cells import grade_id, is_graded, is_teachers, problems, role
 from teaching.papers import Paper, is_unmarked
-from teaching.safe_html import clean, markdown
+from teaching.safe_html import clean_html, markdown
 
 TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True
@@ -34,7 +34,7 @@ def output_html(output: NotebookNode, folder: Path) -> str:
     if text := forms.get("text/markdown") or forms.get("text/latex"):
         return markdown(text, {}, folder)
     if markup := forms.get("text/html"):
-        return clean(re.sub(r"(?s)<(style|script)\b.*?</\1>", "", markup), {}, folder)
+        return clean_html(markup)
     if output.output_type == "error":
         text = f"{output.ename}: {output.evalue}"
     else:

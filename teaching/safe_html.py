@@ -14,6 +14,8 @@ from jinja2 import pass_context
 from math_core import LatexError, LatexToMathML
 from nbconvert.filters.markdown_mistune import IPythonRenderer, MarkdownWithMath
 
+from teaching.ledger import files_in
+
 MATHML = {
     *("math", "menclose", "merror", "mfrac", "mi", "mmultiscripts", "mn", "mo", "mover"),
     *("mpadded", "mphantom", "mprescripts", "mroot", "mrow", "mspace", "msqrt", "mstyle", "msub"),
@@ -56,7 +58,7 @@ class Renderer(IPythonRenderer):
         return f'<img src="{html.escape(url)}" alt="{alt}">'
 
 
-def picture(address: str, attachments: Mapping[str, Any], folder: Path) -> str | None:
+def picture(address: str, attachments: Mapping[str, Any], folder: Path | None) -> str | None:
     """A picture that was pasted into the cell or lies in `folder`, as a data: URL; else None."""
     if address.startswith("data:image/"):
         return address
@@ -65,13 +67,13 @@ def picture(address: str, attachments: Mapping[str, Any], folder: Path) -> str |
         forms = attachments.get(name.removeprefix("attachment:"), {})
         kinds = (kind for kind in forms if kind.startswith("image/"))
         return next((f"data:{kind};base64,{forms[kind]}" for kind in kinds), None)
-    kind, files = mimetypes.guess_type(name)[0] or "", folder.rglob("*")
-    if kind.startswith("image/") and folder / name in filter(Path.is_file, files):
+    kind = mimetypes.guess_type(name)[0] or ""
+    if folder and kind.startswith("image/") and folder / name in files_in(folder):
         return f"data:{kind};base64,{base64.b64encode((folder / name).read_bytes()).decode()}"
     return None
 
 
-def clean(markup: str, attachments: Mapping[str, Any], folder: Path) -> str:
+def clean(markup: str, attachments: Mapping[str, Any], folder: Path | None) -> str:
     """Keep harmless tags, show the others as text, and embed the pictures."""
 
     def attribute(tag: str, name: str, value: str) -> str | None:
@@ -100,3 +102,9 @@ def markdown2html(context: Any, source: str) -> str:
     """`markdown`, in place of nbconvert's filter of this name."""
     attachments = context.get("cell", {}).get("attachments", {})
     return markdown(source, attachments, Path(context["resources"]["metadata"]["path"]))
+
+
+def clean_html(output: str | bytes) -> str:
+    """A cell's HTML output, less its scripts and styles. It too replaces nbconvert's filter."""
+    markup = output.decode() if isinstance(output, bytes) else str(output)
+    return clean(re.sub(r"(?s)<(style|script)\b.*?</\1>", "", markup), {}, None)

@@ -79,8 +79,11 @@ def read_upload(path: Path) -> NotebookNode:
     try:
         notebook = nbformat.v4.to_notebook_json(json.loads(path.read_bytes()))
         return nbformat.v4.new_notebook(cells=[essentials(cell) for cell in notebook.cells])
+    except json.JSONDecodeError as error:
+        fault = f"its JSON breaks at line {error.lineno}" if error.doc else "it is empty"
+        raise ValueError(f"not a notebook, or cut short: {fault}") from None
     except (ValueError, AttributeError, TypeError, RecursionError, nbformat.ValidationError):
-        raise ValueError("not a notebook, or cut short; unpack it if it is an archive") from None
+        raise ValueError("not a notebook; unpack it if it is an archive") from None
 
 
 def essentials(cell: NotebookNode) -> NotebookNode:

@@ -11,10 +11,12 @@ import tarfile
 import time
 
 import pytest
+from bs4 import BeautifulSoup
 from jupyterlab_driver import CHROMIUM, needs_chromium
-from nbformat.v4 import new_code_cell, new_markdown_cell
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
 from own_sets import (
     OPTIONS,
+    PYTHON,
     RIGHT,
     TEACH,
     TEST,
@@ -240,6 +242,23 @@ def test_a_feedback_page_shows_pictures_and_formulas_and_no_secret(folder):
         expect(page.locator("math[display=block] mtr")).to_have_count(2)
         for words in "<script>document", "a<b and c>d", "A hidden test failed", "not marked yet":
             expect(page.locator("body")).to_contain_text(words)
+
+
+def test_the_formgraders_pages_run_nothing_of_a_students(tmp_path):
+    notebook = quiz()
+    cell_of(notebook, "essay").source = ESSAY
+    paste(cell_of(notebook, "essay"), 31)
+    shown = new_output("display_data", {"text/html": "<img src=x onerror=alert(1)>"})
+    cell_of(notebook, "code").outputs = [shown]
+    write(notebook, tmp_path / "quiz.ipynb")
+    settings = ROOT / "teaching/formgrader/nbgrader_config.py"
+    command = [PYTHON, "-m", "nbconvert", "--config", settings, "--to", "html", "--stdout"]
+    html = subprocess.check_output(
+        [*command, "--template", "classic", tmp_path / "quiz.ipynb"], **OPTIONS
+    )
+    body = BeautifulSoup(html, "html.parser").body
+    assert not body.select("script, [onerror]") and "<script>document" in body.text
+    assert body.select("math") and body.select('img[src^="data:image/png"]')
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")

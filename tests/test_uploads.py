@@ -165,3 +165,13 @@ def test_only_a_numbered_heading_has_its_points_restated(heading, restated, colu
     restate_points(notebook)
     assert cell_of(notebook, "second").source == restated and problems(notebook)["essay"] == column
     assert "(4 points)" in cell_of(notebook, "first").source
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(b"", "it is empty"), (b'{\n"cells": [,', "line 2"), (b"PK\x03\x04\xff", "unpack it")],
+)
+def test_a_damaged_file_is_refused_with_the_cause(tmp_path, content, cause):
+    (path := tmp_path / "a.ipynb").write_bytes(content)
+    with pytest.raises(ValueError, match=cause):
+        read_upload(path)
