@@ -26,7 +26,7 @@ from diffusion_lib.models.quality import Classifier, classifier, quality
 
 TIMES = 8
 LABELS = torch.arange(10).repeat(200)
-GUIDANCES = (1.0, 1.3, 1.7, 2.3)
+GUIDANCES = (1.0, 1.4, 2.0)
 FASHION = Path("/usr/share/datasets/fashion-mnist")  # from Debian's dataset-fashion-mnist
 SAMPLES = ROOT / "build" / "benchmark"  # kept, so that another classifier can score them
 

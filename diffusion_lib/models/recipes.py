@@ -75,7 +75,7 @@ RECIPES: dict[str, AnyRecipe] = {
             weight_decay=0.05,
             t_focus=(0.55, 0.22, 0.35),
             sampling=Settings(
-                "dpmpp2m", 24, 0.85, 1.4, (300, 750), bfloat16=True, autoguidance=1.35
+                "dpmpp2m", 24, 0.85, 1.45, (300, 750), bfloat16=True, autoguidance=1.3
             ),
         ),
         Recipe(
