@@ -69,6 +69,7 @@ def train(args: argparse.Namespace) -> int:
     except KeyboardInterrupt:
         print("Stopped. The same command goes on from the last saved step.", file=sys.stderr)
         return 130
+    print(f"wrote {args.out}, and samples from it to {args.out}.png")
     return 0
 
 

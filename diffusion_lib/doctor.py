@@ -5,6 +5,7 @@ Each examination imports what it needs, so that a broken package is a finding an
 
 import importlib
 import platform
+import sysconfig
 import time
 from collections.abc import Callable
 from functools import partial
@@ -13,6 +14,7 @@ from diffusion_lib.runtime.files import RESTORE
 
 PACKAGES = "torch torchvision safetensors matplotlib ipywidgets jupyterlab nbval jupytext".split()  # noqa: SIM905
 REINSTALL = "install the course in a new environment; with run.py, delete the .venv folder"
+ARM = 'PyPI has no torch for ARM64 Python: install the "64-bit" Python, which Windows 11 emulates'
 RUNTIME = "install Microsoft's Visual C++ runtime: https://aka.ms/vs/17/release/vc_redist.x64.exe"
 
 
@@ -82,6 +84,8 @@ def examine() -> bool:
         except Exception as error:
             if any(sign in str(error) for sign in ("WinError 126", "DLL load failed")):
                 remedy = RUNTIME
+            elif name == "torch" and sysconfig.get_platform() == "win-arm64":
+                remedy = ARM
             print(f"FAIL  {name:12} {error}\n      {'to mend':12} {remedy}")
             problems += 1
     print(f"{problems} to mend." if problems else "All is well.")

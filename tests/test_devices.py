@@ -104,7 +104,7 @@ def test_threads_stay_within_the_quota(quota, calls, monkeypatch):
     monkeypatch.setattr(joblib, "cpu_count", lambda: quota)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 64)
     monkeypatch.setattr(torch, "set_num_threads", seen.append)
-    cap_threads.__wrapped__()
+    cap_threads()
     assert seen == calls
 
 

@@ -14,6 +14,7 @@ from diffusion_lib.course.exercises.calling import call
 from diffusion_lib.course.exercises.comparison import compare
 from diffusion_lib.course.exercises.kinds import Exercise, Fault, Stage, Unanswered
 from diffusion_lib.runtime.arguments import choose
+from diffusion_lib.runtime.devices import set_up_cpu
 
 LIBRARIES = ("diffusion_lib", "numpy", "torch")
 ERROR_ADVICE = {  # a piece of an error's text, and what it means in an exercise
@@ -54,6 +55,7 @@ def check(name: str, answer: Callable[..., Any]) -> Checked:
     Returns the answer if it is right, and the library's version if not.
     """
     exercise = choose("exercise", name, EXERCISES)
+    set_up_cpu()  # some lessons train without ever loading a model
     verdict = judge(exercise, answer)
     if verdict.passed:
         print(f"✓ {verdict.message} The lesson goes on with your function.")

@@ -22,8 +22,7 @@ def pick_device(name: str | torch.device | None = None, need_gpu: bool = False) 
 
     A GPU that is seen but does not work is passed over, or refused if it was named.
     """
-    cap_threads()
-    keep_freed_memory()
+    set_up_cpu()
     name = str(name or os.environ.get("DIFFUSION_DEVICE") or "")
     if not name:
         best = next(found for found in present() if not fault_of(found))
@@ -81,13 +80,18 @@ def why_no_gpu() -> str:
 
 
 @cache
+def set_up_cpu() -> None:
+    """Once, before the first real work. Importing the course changes nothing."""
+    cap_threads()
+    keep_freed_memory()
+
+
 def cap_threads() -> None:
     """Stay within a container's CPU quota. Torch itself follows OMP_NUM_THREADS."""
     if (quota := joblib.cpu_count()) < torch.get_num_threads():
         torch.set_num_threads(quota)
 
 
-@cache
 def keep_freed_memory() -> None:
     """Save a page fault for every 4 KB of activations, at every step.
 

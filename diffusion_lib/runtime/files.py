@@ -87,7 +87,7 @@ def reserved(path: Path, *companions: Path) -> Iterator[None]:
     """Keep other runs from these files, until this block or this process ends."""
     from filelock import FileLock, Timeout
 
-    lock_file = hidden_beside(path, "lock")
+    lock_file = hidden_beside(Path(os.path.realpath(path)), "lock")
     try:
         lock = FileLock(lock_file).acquire(timeout=0)
     except Timeout:

@@ -23,7 +23,8 @@ def finish(run: Run, unfinished: Path, private_as: Path) -> None:
     record, recent = run.model.training, []
     saved = time.monotonic()
     started = saved - record["seconds"]
-    stream = sys.stdout if "ipykernel" in sys.modules else sys.stderr  # Jupyter shows stderr in red
+    in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
+    stream = sys.stdout if in_notebook else sys.stderr  # Jupyter shows stderr as an error
     with tqdm(
         None,
         run.recipe.name,

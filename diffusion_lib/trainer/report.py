@@ -18,7 +18,7 @@ SHOWN_CLASSES, ROWS = 20, 4
 
 class Report(NamedTuple):
     picture: Image.Image
-    words: str = ""
+    words: str = ""  # to follow "In the picture,"
     figures: dict[str, float] = {}  # for the checkpoint's record
 
 
@@ -62,7 +62,7 @@ def over_rows(model: Model, data: Examples) -> Report:
     samples = like(model, data, chosen := some_of(data, POINTS))
     picture = scatter_plots({"data": data.values[chosen], "samples": samples})
     found = nearest(samples[:200].flatten(1), data.values.flatten(1))
-    return with_verdict(picture, "It shows samples in blue, over the data in grey.", found)
+    return with_verdict(picture, "the samples are blue and the data is grey.", found)
 
 
 def beside_pictures(model: Model, data: Examples) -> Report:
@@ -74,7 +74,7 @@ def beside_pictures(model: Model, data: Examples) -> Report:
         for images in (x, found.images)
     ]
     rows = torch.stack([*pairs, torch.zeros_like(pairs[0])], 1).flatten(0, 2)[:-columns]
-    caption = "Each row of samples is above its nearest training pictures."
+    caption = "each row of samples is above its nearest training pictures."
     return with_verdict(contact_sheet(rows, columns), caption, found)
 
 

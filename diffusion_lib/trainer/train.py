@@ -92,7 +92,8 @@ def train(
             raise Stopped(
                 "Stopped. Run it again, and it goes on from the last saved step."
             ) from None
-        print(f"Wrote {out}, and samples from it to {picture}. {words}".strip())
+        if words:
+            print(f"In {picture.name}, {words}")
         return load(out, device, network=network, target=run.model.target)
 
 

@@ -356,7 +356,7 @@ def my_reverse_step(x_t, x0, alpha_bar, alpha_bar_to, z):
 
 </details>
 
-Here is **the sampling loop**, the other loop that never changes. At each level, `look` calls the
+Here is **the sampling loop**, the other loop that never changes. At each level, `state_at` calls the
 denoiser and returns a *state*: the point `x`, its `level` and the `estimate`. Then the step moves on.
 """
 

@@ -191,7 +191,7 @@ def my_training_loop(network, batch_loss, data, steps):
 
 ## Stage 5: a sampler
 
-Use any step, and as many of them as you like. The check gives it a perfect network, so any error is
+Use any step, and at least 20 of them. The check gives it a perfect network, so any error is
 the sampler's. This data is not confined to $[-1, 1]$, so do not clip.
 """
 
