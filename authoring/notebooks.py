@@ -33,15 +33,15 @@ def read_source(source: Path) -> NotebookNode:
 
 
 def execute(notebook: NotebookNode) -> NotebookNode:
-    """Run All. Each widget is left as the picture that it carries, since its kernel is gone."""
+    """Run All. Widgets are left out, since their kernel is gone; their stills stay."""
     # Some lessons save files. Windows may refuse to delete a folder that a kernel has just left.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         client = NotebookClient(notebook, timeout=600, record_timing=False, coalesce_streams=True)
         client.execute(cwd=folder)
     notebook.metadata = nbformat.from_dict(METADATA)
     for cell in notebook.cells:
-        for output in cell.get("outputs", []):
-            output.get("data", {}).pop(WIDGET, None)
+        if "outputs" in cell:
+            cell.outputs = [out for out in cell.outputs if WIDGET not in out.get("data", {})]
     return notebook
 
 

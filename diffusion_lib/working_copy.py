@@ -19,8 +19,11 @@ PACKAGE = Path(__file__).parent
 # A wheel holds the notebooks inside the package. In the course's folder they lie beside it.
 LESSONS = PACKAGE / "lessons" if (PACKAGE / "lessons").is_dir() else PACKAGE.parent / "notebooks"
 FIRST = "00_start_here.ipynb"
-# JupyterLab's own interval is two minutes, and it does not save when it is shut down.
-AUTOSAVE = {"@jupyterlab/docmanager-extension:plugin": {"autosaveInterval": 2}}
+# JupyterLab's own interval is two minutes, and it does not save when it is shut down. Any
+# shorter, and on a busy machine one save overtakes another, which it reports as a conflict.
+AUTOSAVE = {"@jupyterlab/docmanager-extension:plugin": {"autosaveInterval": 5}}
+# The offer of Jupyter's news would cover a small screen's sliders.
+NO_NEWS = {"@jupyterlab/apputils-extension:notification": {"fetchNews": "false"}}
 
 
 def lessons() -> list[Path]:
@@ -73,7 +76,8 @@ def write_default_settings(folder: Path) -> None:
     with suppress(FileNotFoundError):
         shutil.copytree(Path(get_app_dir(), "settings"), folder, dirs_exist_ok=True)
     (folder / "overrides.d").mkdir(exist_ok=True)
-    (folder / "overrides.d" / "0-course.json").write_text(json.dumps(AUTOSAVE), encoding="utf-8")
+    ours = json.dumps(AUTOSAVE | NO_NEWS)
+    (folder / "overrides.d" / "0-course.json").write_text(ours, encoding="utf-8")
 
 
 def open_in_jupyterlab(notebook: Path, options: list[str]) -> int:

@@ -5,13 +5,18 @@ import re
 import pytest
 import torch
 from controls import extremes
+from ipywidgets import BoundedIntText
+from matplotlib.figure import Figure
 from PIL import Image
 
 import diffusion_lib as dl
 from diffusion_lib import show
-from diffusion_lib.mlp import MLP
 from diffusion_lib.models.checkpoints import SHIPPED
-from diffusion_lib.show.workbench import FIRST, NO_LABEL
+from diffusion_lib.models.codecs import Rescaled
+from diffusion_lib.models.conditions import Vectors
+from diffusion_lib.schedules import cosine
+from diffusion_lib.show.workbench import FIRST, NO_LABEL, Side, SweepPane
+from diffusion_lib.targets import V
 
 
 @pytest.fixture(autouse=True)
@@ -19,17 +24,29 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def run_printed_code(pane):
-    code, names = (
-        html.unescape(re.search(r"<pre.*?>(.*)</pre>", pane.view.value, re.S)[1]),
-        {"dl": dl},
-    )
-    exec(code, names)
-    return names
+def paste(pane, **names):
+    """Run the printed code as a cell. What the cell shows is under "shown"."""
+    code = html.unescape(re.search(r"<pre.*?>(.*)</pre>", pane.view.value, re.S)[1])
+    *lines, last = code.split("\n")
+    exec("\n".join(lines), names)
+    return names | {"shown": eval(last, names)}
 
 
-def assert_reproduced(side):
-    assert torch.equal(run_printed_code(side)["images"], side.states[-1].x), side.status.value
+def assert_reproduced(side, **names):
+    pasted = paste(side, **names)
+    assert torch.equal(pasted[side.trial.view.noun], side.outcome.noisy[-1]), side.status.value
+    assert pasted["shown"].image == side.picture.image
+
+
+class Shrink(torch.nn.Module):
+    """A network of the user's own, for samples of any shape."""
+
+    def forward(self, x, t, labels):
+        return 0.1 * x
+
+
+def own_model(shape, **parts):
+    return dl.Model(Shrink(), cosine(), V, shape, **parts)
 
 
 def greyed_out(side):
@@ -38,11 +55,11 @@ def greyed_out(side):
 
 def test_both_sides_start_from_one_noise_and_count_their_calls():
     ground = show.playground()
-    before = ground.a.states[0].x
+    before = ground.a.outcome.noisy[0]
     ground.seed.value = 2**32 - 1
     ground.b.controls["steps"].value = 3
-    assert torch.equal(ground.a.states[0].x, ground.b.states[0].x)
-    assert not torch.equal(ground.a.states[0].x, before)
+    assert torch.equal(ground.a.outcome.noisy[0], ground.b.outcome.noisy[0])
+    assert not torch.equal(ground.a.outcome.noisy[0], before)
     assert ground.a.status.value.startswith("16 network calls")
     assert ground.b.status.value.startswith("3 network calls")
 
@@ -57,8 +74,8 @@ def test_the_printed_code_is_exact_at_every_extreme_and_for_every_model():
         for value in extremes(control):
             control.value = value
             assert_reproduced(side)
-            seen.append(side.states[-1].x)
-        assert not torch.equal(*seen) and len(side.states) <= 26
+            seen.append(side.outcome.noisy[-1])
+        assert not torch.equal(*seen) and len(side.outcome.noisy) <= 26
         control.value = default
     for side.controls["model"].value in SHIPPED:
         assert_reproduced(side)
@@ -87,7 +104,7 @@ def test_every_sweep_on_offer_asks_for_valid_settings(name, label):
     trial = dataclasses.replace(FIRST, model=name, label=label, steps=1)
     for setting in trial.sweep_values():
         other = "label" if setting == "seed" else "seed"
-        column = [row[0].run(1).states[-1].x for row in trial.grid(setting, other)]
+        column = [row[0].run(1).noisy[-1] for row in trial.grid(setting, other)]
         assert len(column) > 1 and all(image.isfinite().all() for image in column)
 
 
@@ -96,7 +113,7 @@ def test_saving_replaces_nothing(tmp_path):
     ground = show.playground("v-cosine")
     ground.a.controls["steps"].value = 4
     ground.sweep.across.value = "eta"
-    sweep, save = ground.sweep.widget.children[0].children[2:]
+    sweep, save = ground.sweep.start, ground.sweep.saver
     save.click()
     assert "press Sweep first" in ground.sweep.status.value
     for button in *ground.a.savers, sweep, save:
@@ -104,23 +121,70 @@ def test_saving_replaces_nothing(tmp_path):
     assert (tmp_path / "playground-1.png").read_text() == "precious"
     assert Image.open("playground-2.png").size == (4 * 118, 4 * 28)
     assert Image.open("playground-1.gif").n_frames == 5
-    assert (
-        Image.open("sweep-1.png").tobytes()
-        == run_printed_code(ground.sweep)["picture"].image.tobytes()
-    )
+    assert Image.open("sweep-1.png").tobytes() == paste(ground.sweep)["shown"].image.tobytes()
 
 
-@pytest.mark.parametrize("content", ["cut", "points"])
-def test_an_unusable_checkpoint_is_named_and_nothing_breaks(content, model, tmp_path):
-    dl.save(dl.Model(MLP(), model.schedule, model.target, (2,)), "bad.safetensors")
-    if content == "cut":
+@pytest.mark.parametrize("reason", ["cut short", "Shrink"])
+def test_an_unusable_checkpoint_is_named_and_nothing_breaks(reason, tmp_path):
+    dl.save(own_model((2,)), "bad.safetensors")
+    if reason == "cut short":
         (tmp_path / "bad.safetensors").write_bytes(b"cut")
-    side = show.playground("v-cosine").a
+    ground = show.playground(own_model((1, 8, 8)))
+    side, sweep = ground.a, ground.sweep
+    sweep.start.click()
     side.controls["model"].value = "bad.safetensors"
     assert "✗ bad.safetensors" in side.status.value and not side.view.value
-    assert all(button.disabled for button in side.savers)
+    assert reason in side.status.value and all(button.disabled for button in side.savers)
+    sweep.start.click()
+    assert sweep.status.value == side.status.value and not sweep.view.value
     side.controls["model"].value = "flow"
     assert_reproduced(side)
+
+
+def test_a_sweep_of_other_settings_says_so_and_is_not_saved(tmp_path):
+    ground = show.playground(own_model((1, 8, 8)))
+    ground.sweep.start.click()
+    for ground.seed.value, outdated in (1, True), (0, False), (2, True):
+        assert ("earlier settings" in ground.sweep.status.value) == outdated
+    ground.sweep.saver.click()
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("shape", [(1,), (2,), (200,), (2, 3), (4, 8, 8), (3, 96, 96)], ids=str)
+def test_any_model_opens_and_its_code_draws_the_same(shape):
+    """200 columns and 96 pixels take several batches."""
+    model = own_model(shape)
+    side = Side("A", dataclasses.replace(FIRST, model=model, steps=2), BoundedIntText())
+    assert side.outcome.noisy[0].shape == (4 if len(shape) == 3 else 500, *shape)
+    assert len(side.outcome.noisy) == 3 and greyed_out(side) == {"label", "guidance"}
+    assert_reproduced(side, model=model)
+    assert side.trial.view.note == {
+        (200,): "the first 2 of 200 columns",
+        (2, 3): "the first 2 of 6 columns",
+    }.get(shape, "")
+
+
+@pytest.mark.slow
+def test_rows_are_shown_swept_and_saved_in_their_own_units():
+    codec = Rescaled.standardising(5000 + torch.randn(50, 2))
+    model = own_model((2,), codec=codec, condition=Vectors(3), label_dropout=0.1)
+    side = Side("A", dataclasses.replace(FIRST, model=model, steps=2), BoundedIntText())
+    assert all((frame - 5000).abs().max() < 10 for frame in side.outcome.noisy)
+    axes = Figure().subplots()
+    side.trial.view.panel(side.outcome.noisy[0], side.outcome.noisy[-1])(axes)
+    assert 4990 < axes.get_xlim()[0] < axes.get_xlim()[1] < 5010
+    assert_reproduced(side, model=model)
+    side.save_gif()
+    assert Image.open("playground-1.gif").n_frames == 3
+    sweep = SweepPane(side)
+    sweep.down.value, sweep.across.value = "sampler", "eta"
+    sweep.start.click()
+    assert paste(sweep, model=model)["shown"].image == sweep.picture.image
+
+
+def test_a_model_that_cannot_draw_unprompted_says_why():
+    with pytest.raises(ValueError, match="never saw the null label"):
+        show.playground(own_model((2,), condition=Vectors(3)))
 
 
 def test_names_stay_text(model):
@@ -133,5 +197,5 @@ def test_names_stay_text(model):
     ground.sweep.down.value = "label"
     ground.sweep.across.value = "eta"
     ground.sweep.draw()
-    assert run_printed_code(ground.sweep)["picture"].image == ground.sweep.picture.image
+    assert paste(ground.sweep)["shown"].image == ground.sweep.picture.image
     assert "<b>" not in ground.a.view.value + ground.sweep.view.value

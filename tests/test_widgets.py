@@ -1,13 +1,17 @@
+import warnings
+
+import numpy as np
 import pytest
 import torch
 from controls import work
-from ipywidgets import IntSlider
+from ipywidgets import Dropdown, IntSlider
 from matplotlib import pyplot
 
 from diffusion_lib import show
 from diffusion_lib.data import five_modes
 from diffusion_lib.samplers import ddim, trajectory
 from diffusion_lib.schedules import linear
+from diffusion_lib.show import lettering
 
 
 def plot(n):
@@ -26,7 +30,7 @@ def test_an_error_planted_at_a_sliders_maximum_fails_the_tests():
     explorer = show.explore(lambda n: plot(1 / (n - 9)), n=IntSlider(3, max=9))
     with pytest.raises(ZeroDivisionError):
         work(explorer)
-    assert "ZeroDivisionError" in explorer.status.value
+    assert "ZeroDivisionError" in explorer.status.value and not explorer.view.value
 
 
 def test_a_global_that_changes_later_fails_the_tests():
@@ -48,7 +52,7 @@ def test_a_slow_explorer_shows_progress():
     def slowly(states):
         for state in states:
             if explorer:
-                explorer.reported -= 1  # as if a second had passed
+                explorer.pane.reported -= 1  # as if a second had passed
             yield state
 
     explorer, statuses = None, []
@@ -67,5 +71,40 @@ def test_text_stays_text():
         scrubber.html(),
         scrubber._repr_mimebundle_()["text/html"],
         show.table([text], {text: [text]}).data,
+        show.digits({text: frames[0]}, [text], alt=text).html(),
+        show.explore(lambda x: scrubber, x=Dropdown(options=[text])).still_bundle()["text/html"],
     ):
         assert "<b>" not in page and "bold" in page
+
+
+def test_a_grid_needs_no_alt_text_to_show():
+    assert 'alt="A grid' in show.digits(torch.zeros(2, 1, 28, 28)).html()
+
+
+def test_headings_of_small_pictures_do_not_overprint():
+    def ink(headings):
+        image = show.digits(torch.ones(20, 1, 16, 16), headings, per_row=20).image
+        return (255 - np.asarray(image, int)).sum()
+
+    assert ink(["guidance 1.5"] * 20) == pytest.approx(20 * ink(["guidance 1.5"]), rel=0.01)
+
+
+@pytest.mark.parametrize("fonts", ["installed", "none"])
+def test_any_class_names_are_told_apart(fonts, monkeypatch):
+    if fonts == "none":
+        monkeypatch.setattr(lettering.fontManager, "ttflist", [])
+    lettering.spelled.cache_clear()
+    cat, dog = (show.digits({name: torch.zeros(1, 1, 16, 16)}) for name in "猫犬")
+    assert ">猫<" in cat.html() and cat.image != dog.image
+    assert fonts == "installed" or lettering.spelled("a 猫")[0] == "a U+732B"
+    lettering.spelled.cache_clear()
+
+
+def test_any_title_is_drawn():
+    def drawn(name):
+        panel = show.bars([name], {name: [1], "b": [2]}, name, name, name)
+        return show.figure(panel, alt="bars").image, show.film("", [panel]).frames[0]
+
+    with warnings.catch_warnings(action="error"):  # matplotlib warns of a missing letter
+        pictures = [drawn(name) for name in ("$x^$", "猫", "犬")]
+    assert len({image.tobytes() for pair in pictures for image in pair}) == 6

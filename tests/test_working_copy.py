@@ -44,7 +44,7 @@ def test_start_does_not_wait_for_torch(tmp_path):
 @pytest.mark.parametrize(
     ("theirs", "seconds"),
     [
-        (None, 2),
+        (None, 5),
         ("lab/settings/overrides.json", 77),
         ("lab/settings/overrides.d/site.json", 77),
         ("CONFIG/labconfig/default_setting_overrides.json", 77),

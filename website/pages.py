@@ -9,7 +9,7 @@ import nbformat
 from authoring import ROOT
 from authoring.notebooks import SOURCES, built_path
 from authoring.screens import screens, title_of
-from diffusion_lib.show.explorer import NO_KERNEL
+from diffusion_lib.show.board import NO_KERNEL
 from website.generate import recorded_generator
 
 NOTE = """```{{note}}

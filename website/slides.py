@@ -5,7 +5,7 @@ from pathlib import Path
 
 from authoring.notebooks import SOURCES
 from authoring.screens import Screen, equations, screens, title_of
-from diffusion_lib.show.explorer import NO_KERNEL
+from diffusion_lib.show.board import NO_KERNEL
 
 KEYS = "← → turn the page · ↑ ↓ scrub · Enter plays · F fills the screen"
 

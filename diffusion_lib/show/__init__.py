@@ -1,10 +1,12 @@
 """Plots, scrubbers and explorers for the notebooks."""
 
 from diffusion_lib.show.explorer import explore, record
+from diffusion_lib.show.grids import Screen, digits
 from diffusion_lib.show.panels import arrows, bars, cloud, curves, histogram, paths, rotation
-from diffusion_lib.show.pictures import Screen, digits, figure
+from diffusion_lib.show.pictures import figure
 from diffusion_lib.show.scrubbing import film, replay, scrubber, strip
 from diffusion_lib.show.text import scores, source, table
+from diffusion_lib.show.views import samples
 from diffusion_lib.show.workbench import playground
 
 __all__ = [
@@ -23,6 +25,7 @@ __all__ = [
     "record",
     "replay",
     "rotation",
+    "samples",
     "scores",
     "scrubber",
     "source",

@@ -15,9 +15,11 @@ from PIL import Image
 from torch import Tensor
 
 from diffusion_lib.samplers import State
+from diffusion_lib.show.grids import grid_picture, labelled
+from diffusion_lib.show.lettering import make_drawable
 from diffusion_lib.show.panels import Panel
-from diffusion_lib.show.pictures import Picture, canvas, encoded, grid_picture, labelled, snapshot
-from diffusion_lib.show.style import INK, ZOOM
+from diffusion_lib.show.pictures import Picture, canvas, img, snapshot
+from diffusion_lib.show.style import INK, LEAST_ZOOM, ZOOM
 
 MOVE = """
 const box = this.closest('.dl-scrubber'), caption = JSON.parse(this.dataset.captions)[this.value];
@@ -48,20 +50,24 @@ class Track:
     frames: list[Image.Image]
     zoom: int | None = None  # for pixels that are to stay square; None for a plot
 
-    def html(self, position: float, alt: str) -> str:
+    def html(self, position: float, alt: str, crowded: bool) -> str:
+        """Tracks shrink to share a row. `crowded` ones also shrink with the window."""
         width, height = self.frames[0].size
         sheet = Image.new(self.frames[0].mode, (width, height * len(self.frames)))
         for index, frame in enumerate(self.frames):
             sheet.paste(frame, (0, height * index))
+        full = round(width * (self.zoom or ZOOM))
+        least = max(full // 2, min(full, 110)) if self.zoom else round(width * LEAST_ZOOM)
+        most = f"clamp({least}px,{full / 12:.1f}vw,{full}px)" if crowded else f"{full}px"
         style = (
-            f"display:block;width:{width * (self.zoom or ZOOM):.0f}px;max-width:100%;margin:0;"
-            f"aspect-ratio:{width}/{height};object-fit:cover;object-position:0 {position:.4%};"
+            f"display:block;width:{full}px;max-width:100%;aspect-ratio:{width}/{height};"
+            f"object-fit:cover;object-position:0 {position:.4%};"
             f"image-rendering:{'pixelated' if self.zoom else 'auto'}"
         )
         return (
-            f'<div style="max-width:100%"><div style="min-height:1.5em">{html.escape(self.title)}'
-            f'</div><img src="data:image/png;base64,{encoded(sheet)}" alt="{html.escape(alt)}" '
-            f'style="{style}"></div>'
+            f'<div style="flex:1 1 {least}px;min-width:0;max-width:{most}">'
+            f'<div style="min-height:1.5em">{html.escape(self.title)}</div>'
+            f"{img(sheet, alt, style)}</div>"
         )
 
     def still(self, index: int) -> Image.Image:
@@ -73,20 +79,21 @@ class Track:
 
 
 def strip(title: str, frames: Iterable[Tensor], columns: int = 10) -> Track:
-    """A track of images: for each frame, a batch (N, C, H, W)."""
+    """A track of images: for each frame, a batch (N, C, H, W) in [−1, 1], `columns` to a row."""
     pictures = [grid_picture(images, columns) for images in frames]
     width = pictures[0].width
     return Track(title, pictures, 6 if width < 40 else 3 if width < 130 else 2)
 
 
 def film(title: str, panels: Iterable[Panel], width: float = 2.9) -> Track:
-    """A track of plots: one panel for each frame."""
+    """A track of plots, `width` inches wide: one panel for each frame."""
     frames = []
     with canvas(width, 2.7) as sheet, rc_context({"legend.loc": "upper right"}):
         axes = sheet.subplots()
         for panel in panels:
             axes.clear()
             panel(axes)
+            make_drawable(sheet)
             frames.append(snapshot(sheet))
             sheet.set_layout_engine("none")  # keep the first frame's layout, so nothing jitters
     return Track(title, frames)
@@ -102,21 +109,24 @@ class Scrubber:
     def html(self) -> str:
         position = self.start / max(1, len(self.captions) - 1)
         tracks = "".join(
-            track.html(position, f"{track.title}. {self.alt}") for track in self.tracks
+            track.html(position, f"{track.title}. {self.alt}", crowded=len(self.tracks) > 2)
+            for track in self.tracks
         )
         caption = html.escape(self.captions[self.start])
         return (
             f'<div class="dl-scrubber" style="background:white;color:{INK};padding:8px 12px;'
             'width:fit-content;max-width:100%;box-sizing:border-box;font:14px/1.5 sans-serif">'
-            f'<div style="display:flex;flex-wrap:wrap;gap:4px 14px">{tracks}</div>'
-            '<div style="display:flex;gap:10px;margin-top:8px">'
+            # However many rows the tracks take, the slider stays on the screen with them.
+            '<div style="display:flex;flex-wrap:wrap;align-items:flex-end;gap:4px 14px;'
+            f'max-height:max(460px,100vh - 200px);overflow-y:auto">{tracks}</div>'
+            '<div style="display:flex;gap:10px;margin-top:8px" data-lm-suppress-shortcuts="true">'
             f'<button style="width:5em" onclick="{html.escape(PLAY)}">Play</button>'
             f'<input type="range" min="0" max="{len(self.captions) - 1}" value="{self.start}" '
-            'aria-label="frame" style="flex:1;min-width:0" data-lm-suppress-shortcuts="true" '
+            'aria-label="frame" style="flex:1;min-width:0" '
             f'data-captions="{html.escape(json.dumps(list(self.captions)))}" '
             f'oninput="{html.escape(MOVE)}"></div>'
-            '<output style="display:block;width:0;min-width:100%;height:1.5em;white-space:pre;'
-            f'overflow:hidden">{caption}</output></div>'
+            '<output style="display:block;width:0;min-width:100%;min-height:1.5em;'
+            f'white-space:pre-wrap">{caption}</output></div>'
         )
 
     @cached_property
@@ -140,7 +150,7 @@ class Scrubber:
 
 
 def scrubber(*tracks: Track, captions: Iterable[str], alt: str, start: int = 0) -> Scrubber:
-    """Tracks under one slider, with a caption for each frame."""
+    """Tracks under one slider, which begins at frame `start`, with a caption for each frame."""
     captions = list(captions)
     if not tracks or any(len(track.frames) != len(captions) for track in tracks):
         raise ValueError(f"every track needs one frame for each of the {len(captions)} captions")

@@ -16,6 +16,7 @@ TARGET_COLOURS = {"ε": EPS, "eps": EPS, "x0": X0, "v": V}
 
 DPI = 120  # drawn a little larger than shown, so that text stays sharp
 ZOOM = 96 / DPI
+LEAST_ZOOM = 0.75 * ZOOM  # on a narrow screen: a plot's ticks are then 9 pixels high
 
 # Each figure is a white card, which reads the same in a light and in a dark theme.
 RC: Any = {

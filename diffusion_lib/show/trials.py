@@ -1,29 +1,35 @@
 """One setting of every knob: what it draws, what that cost, and the code that draws it again."""
 
-import itertools
 import math
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
 from diffusion_lib.models.checkpoints import SHIPPED, load
-from diffusion_lib.models.images import to_picture
 from diffusion_lib.models.model import Model
 from diffusion_lib.models.sampling import sample
 from diffusion_lib.runtime.arguments import MAX_SEED
 from diffusion_lib.samplers import SAMPLERS, State
-from diffusion_lib.show.pictures import Picture, labelled
+from diffusion_lib.show.grids import grid
+from diffusion_lib.show.pictures import Picture
+from diffusion_lib.show.scrubbing import caption_of
+from diffusion_lib.show.views import Grids, Plots, view_of
 
-FRAMES = 25  # kept of a trajectory, at most
+Progress = Callable[[float], object] | None
 
 
 class Outcome(NamedTuple):
-    states: list[State]  # the last holds the finished images
+    """Some steps of a run, in the user's units. The last holds the finished samples."""
+
+    noisy: list[Tensor]
+    estimates: list[Tensor]
+    captions: list[str]
     seconds: float
     calls: int  # of the network
 
@@ -34,9 +40,24 @@ def model_names() -> list[str]:
     return [*SHIPPED, *sorted(path.name for path in own)]
 
 
-@dataclass(frozen=True)
+@cache
+def comparable_with(name: str) -> tuple[str, ...]:
+    """This shipped model, then the others that draw the same things and take its settings."""
+    models = {other: load(other, "cpu") for other in dict.fromkeys([name, *SHIPPED])}
+    own = models[name]
+    return tuple(
+        other
+        for other, model in models.items()
+        if (model.shape, model.classes) == (own.shape, own.classes)
+        and set(model.options) >= set(own.options)
+    )
+
+
+@dataclass(frozen=True, repr=False)
 class Trial:
-    model: str
+    """A model, or its name or path, and the arguments of `dl.sample`."""
+
+    model: str | Model
     label: str | None
     sampler: str
     steps: int
@@ -44,12 +65,19 @@ class Trial:
     guidance: float
     seed: int
 
+    def __repr__(self) -> str:
+        """As code, in which a model that has no name is called `model`."""
+        values = {field.name: repr(getattr(self, field.name)) for field in fields(self)}
+        values |= {"model": "model"} if isinstance(self.model, Model) else {}
+        return f"Trial({', '.join(f'{name}={value}' for name, value in values.items())})"
+
     @cached_property
     def loaded(self) -> Model:
-        model = load(self.model)
-        if len(model.shape) != 3:
-            raise ValueError(f"{self.model} draws points, and the playground shows images")
-        return model
+        return self.model if isinstance(self.model, Model) else load(self.model)
+
+    @property
+    def view(self) -> Grids | Plots:
+        return view_of(self.loaded)
 
     @property
     def knobs(self) -> list[str]:
@@ -58,37 +86,57 @@ class Trial:
         applies = {
             "sampler": True,
             "steps": True,
-            "eta": self.sampler != "ddpm",
+            "eta": SAMPLERS[self.sampler].takes_eta,
             "guidance": self.label is not None and model.label_dropout > 0,
         }
-        return [] if model.one_step else [name for name in applies if applies[name]]
+        return [name for name in applies if applies[name] and name in model.options]
 
     def options(self, n: int) -> dict[str, Any]:
         return {"n": n, **{name: getattr(self, name) for name in self.knobs}, "seed": self.seed}
 
-    def run(self, n: int, progress: Any = None) -> Outcome:
+    def run(self, n: int, progress: Progress = None) -> Outcome:
+        """Draw n samples, and keep some of the steps."""
         model, options = self.loaded, self.options(n)
-        every = math.ceil(options.get("steps", 1) / FRAMES)
-        seen, calls = itertools.count(), []
-        states: list[State] = []
+        every = math.ceil(options.get("steps", model.defaults.steps) / self.view.frames)
+        batches: list[list[State]] = [[]]  # large samples are drawn a few at a time
+        step, calls = 0, []
 
         def watch(state: State) -> None:
-            if next(seen) % every == 0 or state.level.noise == 0:
-                states.append(state)
+            nonlocal step
+            finished = bool(state.level.noise == 0)
+            if step % every == 0 or finished:
+                batches[-1].append(state)
+            step = 0 if finished else step + 1
+            if finished:
+                batches.append([])
 
         started = time.perf_counter()
         with model.network.register_forward_hook(lambda *_: calls.append(1)):
             sample(model, self.label, progress=progress, watch=watch, **options)
-        return Outcome(states, time.perf_counter() - started, len(calls))
+        seconds, steps = time.perf_counter() - started, list(zip(*batches[:-1], strict=True))
+        decode = model.codec.decode
+        return Outcome(
+            [decode(torch.cat([state.x.cpu() for state in same])) for same in steps],
+            [decode(torch.cat([state.estimate.x0.cpu() for state in same])) for same in steps],
+            [caption_of(state) for state in batches[0]],
+            seconds,
+            len(calls),
+        )
 
     def code(self, n: int) -> str:
+        """A cell that draws and shows the same n samples."""
         options = ", ".join(f"{key}={value!r}" for key, value in self.options(n).items())
-        return f"images = dl.sample(dl.load({self.model!r}), {self.label!r}, {options})"
+        lines, model = ["import diffusion_lib as dl", "from diffusion_lib import show"], "model"
+        if isinstance(self.model, str):  # it must not replace a `model` of the user's
+            model = "loaded"
+            lines.append(f"loaded = dl.load({self.model!r})")
+        lines.append(f"{self.view.noun} = dl.sample({model}, {self.label!r}, {options})")
+        return "\n".join([*lines, f"show.samples({model}, {self.view.noun})"])
 
     def sweep_values(self) -> dict[str, Sequence[Any]]:
         """The values that a sweep tries, for each setting that it may vary."""
         model = self.loaded
-        alike = [*dict.fromkeys([self.model, *SHIPPED])] if self.model in SHIPPED else []
+        comparable = comparable_with(str(self.model)) if self.model in SHIPPED else ()
         values: dict[str, Sequence[Any]] = {
             "steps": [steps for steps in (1, 2, 4, 8, 16, 32) if steps <= model.schedule.T],
             "guidance": [0.0, 1.0, 1.5, 2.0, 4.0, 8.0],
@@ -98,7 +146,7 @@ class Trial:
         values = {name: values[name] for name in values if name in self.knobs} | {
             "seed": [(self.seed + offset) % (MAX_SEED + 1) for offset in range(6)],
             "label": model.classes[:10],
-            "model": [name for name in alike if model.one_step or not name.endswith("1step")],
+            "model": comparable,
         }
         return {name: found for name, found in values.items() if found}
 
@@ -111,26 +159,26 @@ class Trial:
         ]
 
 
-def sweep(trial: Trial, down: str, across: str, progress: Any = None) -> Picture:
-    """One image for each pair of values, all from the same noise unless the seed is swept."""
-    rows, cells = trial.grid(down, across), []
+def sweep(trial: Trial, down: str, across: str, progress: Progress = None) -> Picture:
+    """A grid over two of the trial's settings, all from the same noise unless the seed is swept.
+
+    `down` and `across` are among steps, guidance, eta, sampler, seed, label and model.
+    """
+    rows, view, cells = trial.grid(down, across), trial.view, []
     for row in rows:
-        cells.append([to_picture(first_image(cell), 3) for cell in row])
+        drawn = (sample(cell.loaded, cell.label, **cell.options(view.n_in_cell)) for cell in row)
+        cells.append([view.cell(samples) for samples in drawn])
         if progress:
             progress(len(cells) / len(rows))
-    sheet = labelled(
+    return grid(
         cells,
         [name_of(row[0], down) for row in rows],
-        [name_of(cell, across)[:13] for cell in rows[0]],
-        gap=28,
+        [name_of(cell, across) for cell in rows[0]],
+        f"Samples with {down} varied downwards and {across} across.",
+        gap=16,
     )
-    return Picture(sheet, f"Samples with {down} varied downwards and {across} across.")
 
 
 def name_of(trial: Trial, setting: str) -> str:
     value = getattr(trial, setting)
     return value if isinstance(value, str) else f"{setting} {value}"
-
-
-def first_image(trial: Trial) -> Tensor:
-    return sample(trial.loaded, trial.label, **trial.options(1))[0]

@@ -2,8 +2,7 @@
 
 import html
 import io
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,60 +11,78 @@ from typing import Any
 import ipywidgets as widgets
 from PIL import Image
 
-from diffusion_lib.models.images import png, tile, to_picture
+from diffusion_lib.models.images import png
+from diffusion_lib.models.model import Model
 from diffusion_lib.runtime.arguments import MAX_SEED
-from diffusion_lib.runtime.files import unused, write_atomically
-from diffusion_lib.samplers import SAMPLERS, State
-from diffusion_lib.show.explorer import Display, with_still
-from diffusion_lib.show.pictures import Picture, digits
-from diffusion_lib.show.scrubbing import replay
+from diffusion_lib.runtime.files import write_numbered
+from diffusion_lib.samplers import SAMPLERS
+from diffusion_lib.show.board import Board, Pane, failure, row
+from diffusion_lib.show.grids import labelled
+from diffusion_lib.show.pictures import Picture
+from diffusion_lib.show.scrubbing import scrubber
 from diffusion_lib.show.trials import Trial, model_names, sweep
 
 NO_LABEL = "none / any"  # no folder can have this name
-N = 4  # images a side
+GIVEN = "your model"  # one that was passed as an object
 STEPS = (1, 2, 3, 4, 6, 8, 12, 16, 20, 30, 50, 100, 250, 1000)
 FIRST = Trial("mnist", "4", "dpmpp2m", steps=16, eta=1.0, guidance=1.0, seed=0)
 
 
-def save(name: str, content: bytes) -> str:
-    write_atomically(path := unused(name), content)
-    return f"saved {path}"
-
-
-def sheet(state: State) -> Image.Image:
-    return to_picture(tile(state.x, N, gap=2, fill=-1), zoom=4)
-
-
-def gif(states: list[State]) -> bytes:
-    first, *rest = map(sheet, states)
+def gif(frames: list[Image.Image]) -> bytes:
+    first, *rest = frames
     buffer, pauses = io.BytesIO(), [120] * len(rest) + [1500]
     first.save(buffer, "gif", save_all=True, append_images=rest, duration=pauses, loop=0)
     return buffer.getvalue()
 
 
 def as_code(text: str) -> str:
-    style = "white-space:pre-wrap;word-break:normal;line-height:1.4;padding-right:20px"
+    style = "white-space:pre-wrap;word-break:normal;overflow-wrap:anywhere;margin:8px 20px 8px 0"
     return f'<pre style="{style}">{html.escape(text)}</pre>'
 
 
-class Pane(Display):
-    """A display whose status line also shows results and refusals."""
+def offer(control: Any, options: list[Any], fallback: Any) -> None:
+    """Change what a control offers, and keep its choice if that is still on offer."""
+    chosen = control.value
+    if options != list(control.options):
+        control.options = options
+    control.value = chosen if chosen in options else fallback
 
-    def __init__(self) -> None:
-        super().__init__(min_height="28px")
+
+class JobPane(Pane):
+    """A pane whose status line shows the result of each job, or why there is none."""
+
+    def __init__(self, depends_on: Iterable[Any], *above: widgets.Widget) -> None:
+        super().__init__(depends_on, *above)
         self.busy = False
+        self.picture: Picture | None = None  # for the still
+        self.after_drawing: list[Callable[[], None]] = []
+
+    def draw(self) -> str:
+        raise NotImplementedError
 
     def attempt(self, job: Callable[[], str], event: object = None) -> None:
         """Run the job and show what it says. Controls that it sets do not start another."""
         if self.busy:
             return
-        self.busy, self.reported, said = True, time.monotonic(), "stopped"
+        self.busy = True
+        self.begin()
         try:
-            said = job()
-        except ValueError as refusal:
-            said = f"✗ {refusal}"
+            status = job()
+        except (Exception, KeyboardInterrupt) as error:  # a user's own network may raise anything
+            status = failure(error)
+        self.busy = False
+        self.answer(status)
+
+    def redraw(self) -> str:
+        """Draw. If that fails, no older picture stays under the refusal."""
+        try:
+            return self.draw()
+        except BaseException:
+            self.view.value, self.picture = "", None
+            raise
         finally:
-            self.busy, self.status.value = False, html.escape(said)
+            for follow in self.after_drawing:
+                follow()
 
     def button(self, text: str, job: Callable[[], str]) -> widgets.Button:
         button = widgets.Button(description=text, layout={"width": "auto"})
@@ -73,19 +90,12 @@ class Pane(Display):
         return button
 
 
-def offer(control: Any, options: list[Any], fallback: Any) -> None:
-    """Change what a control offers, and keep its choice if that is still on offer."""
-    chosen = control.value
-    control.options = options
-    control.value = chosen if chosen in options else fallback
-
-
-class Side(Pane):
+class Side(JobPane):
     """One trial's controls. Those that do not apply are greyed out."""
 
     def __init__(self, name: str, first: Trial, seed: widgets.BoundedIntText) -> None:
-        super().__init__()
-        self.name, self.seed = name, seed
+        self.name, self.seed, self.given = name, seed, first.model
+        first = replace(first, model=GIVEN) if isinstance(first.model, Model) else first
         slider = {"continuous_update": False}
         self.controls = {
             "model": widgets.Dropdown(options=[*dict.fromkeys([*model_names(), first.model])]),
@@ -101,102 +111,147 @@ class Side(Pane):
             self.button("Save PNG", self.save_png),
             self.button("Save GIF", self.save_gif),
         ]
+        self.inputs = [*self.controls.values(), seed]
         title = widgets.HTML(f"<b>{name}</b>")
-        parts = [title, *self.controls.values(), widgets.HBox(self.savers), self.status, self.view]
-        self.widget = widgets.VBox(parts, layout={"width": "400px"})
-        self.status.value = self.draw()
-        for control in *self.controls.values(), seed:
-            control.observe(partial(self.attempt, self.draw), "value")
+        super().__init__(self.inputs, title, *self.controls.values(), row(*self.savers))
+        self.widget.layout.width = "400px"
+        self.after_drawing.append(self.enable_saving)
+        self.answer(self.draw())
+        for control in self.inputs:
+            control.observe(partial(self.attempt, self.redraw), "value")
 
     def chosen(self) -> Trial:
-        values = {k: None if c.value == NO_LABEL else c.value for k, c in self.controls.items()}
-        return Trial(**values, seed=self.seed.value)  # type: ignore[arg-type]
+        values: dict[str, Any] = {knob: control.value for knob, control in self.controls.items()}
+        values |= {"model": self.given} if values["model"] == GIVEN else {}
+        values |= {"label": None} if values["label"] == NO_LABEL else {}
+        return Trial(**values, seed=self.seed.value)
 
     def draw(self) -> str:
-        try:
-            return self.redraw()
-        except ValueError:
-            self.view.value = ""  # no stale picture under the refusal
-            raise
-        finally:
-            for button in self.savers:
-                button.disabled = not self.view.value
-
-    def redraw(self) -> str:
         model = self.chosen().loaded
         labels = [*model.classes, NO_LABEL]
         offer(self.controls["label"], labels, labels[0])
         steps = [steps for steps in STEPS if steps <= model.schedule.T]
         offer(self.controls["steps"], steps, steps[-1])
-        self.trial = self.chosen()
+        self.trial = trial = self.chosen()
+        self.controls["label"].disabled = not model.classes
         for knob in "sampler", "steps", "eta", "guidance":
-            self.controls[knob].disabled = knob not in self.trial.knobs
-        self.states, seconds, calls = self.trial.run(N, self.report)
-        shown = replay(self.states, columns=2, alt=f"The run of side {self.name}.")
-        self.view.value = shown.html() + as_code(self.trial.code(N))
+            self.controls[knob].disabled = knob not in trial.knobs
+
+        view = trial.view
+        self.outcome = noisy, estimates, captions, seconds, calls = trial.run(view.n, self.report)
+        shown = scrubber(
+            view.track(f"noisy {view.noun}", noisy, noisy[-1]),
+            view.track("estimate of x0", estimates, noisy[-1]),
+            captions=captions,
+            alt=f"The run of side {self.name}.",
+            start=-1,
+        )
+        self.view.value = shown.html() + as_code(trial.code(view.n))
+        self.picture = view.picture(noisy[-1], f"The finished samples of side {self.name}.")
         return f"{calls} network call{'s' * (calls > 1)}, {seconds:.2f} s"
 
+    def enable_saving(self) -> None:
+        for button in self.savers:
+            button.disabled = self.picture is None
+
     def save_png(self) -> str:
-        return save("playground.png", png(sheet(self.states[-1])))
+        (last,) = self.trial.view.movie(self.outcome.noisy[-1:])
+        return f"saved {write_numbered('playground.png', png(last))}"
 
     def save_gif(self) -> str:
-        return save("playground.gif", gif(self.states))
+        frames = self.trial.view.movie(self.outcome.noisy)
+        return f"saved {write_numbered('playground.gif', gif(frames))}"
+
+    def settings(self) -> str:
+        live = (control for control in self.inputs if not control.disabled)
+        return ", ".join(f"{control.description} {control.value}" for control in live)
 
 
-class SweepPane(Pane):
+class SweepPane(JobPane):
     """A grid over two of a side's settings."""
 
     def __init__(self, side: Side) -> None:
-        super().__init__()
         self.side = side
         self.down = widgets.Dropdown(description="down", options=["guidance"])
         self.across = widgets.Dropdown(description="across", options=["steps"])
-        self.picture: Picture | None = None
-        self.restrict()
-        for control in self.down, side.view:
-            control.observe(self.restrict, "value")
-        buttons = [self.button(f"Sweep {side.name}", self.draw), self.button("Save PNG", self.save)]
-        top = widgets.HBox([self.down, self.across, *buttons], layout={"flex_flow": "row wrap"})
-        self.widget = widgets.VBox([top, self.status, self.view])
+        self.start = self.button(f"Sweep {side.name}", self.redraw)
+        self.saver = self.button("Save PNG", self.save)
+        top = row(self.down, self.across, self.start, self.saver)
+        super().__init__([*side.inputs, self.down, self.across], top)
+        self.swept: tuple[Trial, str, str] | None = None
+        self.follow()
+        side.after_drawing.append(self.follow)
+        for control in self.down, self.across:
+            control.observe(self.follow, "value")
 
-    def restrict(self, event: object = None) -> None:
+    def chosen(self) -> tuple[Trial, str, str]:
+        return self.side.chosen(), self.down.value, self.across.value
+
+    def follow(self, change: object = None) -> None:
+        """Offer what the side's trial can vary, and mark a sweep that is of other settings."""
+        if self.busy:
+            return
+        self.busy = True
         names = list(self.side.trial.sweep_values())
-        if names != list(self.down.options):
-            offer(self.down, names, names[0])
+        offer(self.down, names, names[0])
         others = [name for name in names if name != self.down.value] or names
         offer(self.across, others, others[0])
+        self.busy = False
+        outdated = self.picture is not None and self.swept != self.chosen()
+        (self.view.add_class if outdated else self.view.remove_class)("dl-outdated")
+        again = f"This sweep is of earlier settings: press {self.start.description}."
+        self.answer(again if outdated else "")
 
     def draw(self) -> str:
-        trial, down, across = self.side.trial, self.down.value, self.across.value
+        self.swept = trial, down, across = self.chosen()
         self.picture = sweep(trial, down, across, self.report)
         code = "from diffusion_lib.show.trials import Trial, sweep\n"
-        code += f"picture = sweep({trial}, {down!r}, {across!r})"
+        code += f"picture = sweep({trial}, {down!r}, {across!r})\npicture"
         self.view.value = self.picture.html() + as_code(code)
-        return f"{down} down, {across} across"
+        self.view.remove_class("dl-outdated")
+        return ", ".join(filter(None, [f"{down} down", f"{across} across", trial.view.note]))
 
     def save(self) -> str:
-        if self.picture is None:
+        if self.picture is None or self.swept != self.chosen():
             raise ValueError("press Sweep first")
-        return save("sweep.png", png(self.picture.image))
+        return f"saved {write_numbered('sweep.png', png(self.picture.image))}"
 
 
-class Playground:
-    def __init__(self, model: str) -> None:
+class Playground(Board):
+    def __init__(self, model: str | Model) -> None:
         self.seed = widgets.BoundedIntText(0, min=0, max=MAX_SEED, description="seed")
         first = replace(FIRST, model=model)
         self.a = Side("A", first, self.seed)
         change: Any = {"guidance": 3.0} if "guidance" in self.a.trial.knobs else {"steps": 4}
         self.b = Side("B", replace(first, **change), self.seed)
         self.sweep = SweepPane(self.a)
-        sides = widgets.HBox([self.a.widget, self.b.widget], layout={"flex_flow": "row wrap"})
-        self.widget = widgets.VBox([self.seed, sides, self.sweep.widget])
+        super().__init__(self.seed, row(self.a.widget, self.b.widget), self.sweep.widget)
+        for pane in self.a, self.b, self.sweep:
+            pane.after_drawing.append(self.update_still)
 
-    def _repr_mimebundle_(self, **options: object) -> dict[str, Any]:
-        rows = {side.name: side.states[-1].x for side in (self.a, self.b)}
-        still = digits(rows, alt="Four samples each, from the same noise: A plain, and B guided.")
-        return with_still(self.widget, still)
+    def still(self) -> tuple[Picture, str] | None:
+        titles = {side: f"{side.name}: {side.settings()}" for side in (self.a, self.b)}
+        shown = {title: side.picture for side, title in titles.items() if side.picture}
+        if self.sweep.picture and self.sweep.swept:
+            shown[f"A sweep of {self.sweep.swept[0]}"] = self.sweep.picture
+        if not shown:
+            return None
+        cards = (
+            f'<div style="max-width:100%">{html.escape(title)}<div>{picture.html()}</div></div>'
+            for title, picture in shown.items()
+        )
+        picture = Picture(
+            labelled([[picture.image for picture in shown.values()]], [], [], gap=24),
+            " ".join(picture.alt for picture in shown.values()),
+            f'<div style="display:flex;flex-wrap:wrap;gap:12px">{"".join(cards)}</div>',
+        )
+        return picture, ""
 
 
-def playground(model: str | Path = "mnist") -> Playground:
-    """Every knob, twice. It offers `model`, the shipped ones, and those in the current folder."""
-    return Playground(str(model))
+def playground(model: str | Path | Model = "mnist") -> Playground:
+    """Two settings of every knob side by side, from the same noise, and a sweep.
+
+    It opens with `model`: a shipped name, a checkpoint's path or a `Model`, of pictures, points or
+    rows. It also offers the shipped models and the checkpoints in the current folder.
+    """
+    return Playground(model if isinstance(model, Model) else str(model))

@@ -8,12 +8,14 @@ In this lesson you watch one do it. In the next six you write each of its parts 
 You need Python, basic PyTorch and first-year probability. You need no GPU and no internet: the
 trained models come with the course. **About 15 minutes.**
 
-Choose **Run ▸ Run All Cells** in the menu now, then read on. Do the same whenever you open a
-lesson. It works before you have answered anything.
+Start every lesson in the same way. It works before you have answered anything.
+
+1. Choose **Run ▸ Run All Cells** in the menu. JupyterLab jumps to the end of the lesson.
+2. Scroll back up to here, and read on. A cell with `[*]` beside it has not finished yet.
 """
 
 # %%
-# No diffusion_lib, as on Colab? Upload the course's folder and `pip install` that folder first.
+# No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
 import torch
 from ipywidgets import Dropdown
 
@@ -29,8 +31,9 @@ model
 r"""
 ## Draw a digit
 
-Pick a digit and press **Generate**. Then drag the slider under the pictures from left to right,
-or press **Play**. Don't study the code yet: by lesson 06 you will know every name in it.
+Under the next cell, pick a digit and press **Generate**. Then press **Play** to see how it was made,
+or drag the slider to the left, back to the noise. Don't study the code yet: by lesson 06 you will
+know every name in it.
 """
 
 
@@ -155,6 +158,16 @@ show.digits(
 
 # %% [markdown]
 r"""
+## Stop, and come back
+
+Your copy of the lessons is in the folder `my-course`. If you started with `python3 run.py` or
+`diffusion-course start`, it is saved every few seconds; a dot on the lesson's tab means "not saved
+yet". Ctrl+S (⌘S on a Mac) saves at once.
+
+- **To stop,** choose **File ▸ Shut Down**, or press Ctrl+C twice in the terminal.
+- **To come back,** run the same command again. Your answers and the last pictures are still there.
+  Python has forgotten its variables, so choose **Run ▸ Run All Cells** to get the controls back.
+
 ## Notation
 
 Come back to this table when you need it; each symbol is explained where it first appears. The last

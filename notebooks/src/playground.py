@@ -4,15 +4,15 @@ r"""
 
 Two settings side by side, from the same noise. Choose **Run ▸ Run All Cells** to get the controls.
 
-Under each side are its time, its network calls, and the line of code that draws exactly those
+Under each side are its time, its network calls, and the code that draws exactly those
 images. A control that does not apply is greyed out. Checkpoints of your own in this folder appear
 among the models when you run the cell; for one that is elsewhere, write
-`show.playground("path/to/it.safetensors")`.
+`show.playground("path/to/it.safetensors")`, and for one that you have loaded or built,
+`show.playground(model)`. A model of points or rows gets a scatter plot.
 """
 
 # %% tags=["thumbnail"]
-# No diffusion_lib, as on Colab? Upload the course's folder and `pip install` that folder first.
-import diffusion_lib as dl
+# No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
 from diffusion_lib import show
 
 playground = show.playground()
@@ -38,11 +38,13 @@ First set B's guidance to 1, so that only one thing differs.
 
 ## Take it with you
 
-Paste a side's line of code here. This is side A's as it starts:
+Paste the code under a side or a sweep into any cell, and it shows the same samples. This is side A's as it starts:
 """
 
 # %%
-images = dl.sample(
-    dl.load("mnist"), "4", n=4, sampler="dpmpp2m", steps=16, eta=1.0, guidance=1.0, seed=0
-)
-show.digits(images, alt="The four samples of side A, drawn again from its line of code.")
+import diffusion_lib as dl
+from diffusion_lib import show
+
+loaded = dl.load("mnist")
+images = dl.sample(loaded, "4", n=4, sampler="dpmpp2m", steps=16, eta=1.0, guidance=1.0, seed=0)
+show.samples(loaded, images)
