@@ -37,7 +37,8 @@ class Grading:
 
     def run(self) -> list[Row]:
         """Grade what is new or changed, and write grades.csv."""
-        uploads, rows = [], []
+        uploads: list[Upload] = []
+        rows: list[Row] = []
 
         def report(file: str, row: Row) -> None:
             score = f"{row['score']} of {row['out of']}. " if "score" in row else ""
