@@ -38,7 +38,7 @@ def sample(
 ) -> Tensor:
     """Draw one sample for each label, or n of one label or of none.
 
-    Returns a tensor (N, *model.shape) on the CPU: pictures in [−1, 1], or in the units of the
+    Returns a tensor `(N, *model.shape)` on the CPU: pictures in [−1, 1], or in the units of the
     floats that the model was trained on. Options that are left out come from `model.defaults`.
 
     - `labels`: class names or positions, or rows of numbers, as the model was trained.
@@ -48,7 +48,7 @@ def sample(
     - `guidance`: 0 ignores the label, 1 is plain, and more pushes towards it. It holds at every
       step, or where low ≤ t < high if `guide_between` is (low, high).
     - `autoguidance`: 1 is plain, and more pushes away from the model's early network.
-    - `noise`: where to start, (N, *model.shape). `seed`, 0 to 2³² − 1, fixes all other noise.
+    - `noise`: where to start, `(N, *model.shape)`. `seed`, 0 to 2³² − 1, fixes all other noise.
     - `progress` is called with the fraction done, and `watch` with each `State` of each batch.
     """
     if not isinstance(model, Model):
