@@ -1,3 +1,4 @@
+import ast
 import dataclasses
 import html
 import re
@@ -10,6 +11,8 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import diffusion_lib as dl
+from authoring import ROOT
+from authoring.notebooks import read_source
 from diffusion_lib import show
 from diffusion_lib.models.checkpoints import SHIPPED
 from diffusion_lib.models.codecs import Rescaled
@@ -199,3 +202,8 @@ def test_names_stay_text(model):
     ground.sweep.draw()
     assert paste(ground.sweep)["shown"].image == ground.sweep.picture.image
     assert "<b>" not in ground.a.view.value + ground.sweep.view.value
+
+
+def test_the_notebooks_last_cell_is_the_printed_code():
+    cell = read_source(ROOT / "notebooks/src/playground.py").cells[-1].source
+    assert ast.dump(ast.parse(cell)) == ast.dump(ast.parse(FIRST.code(4)))
