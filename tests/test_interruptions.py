@@ -59,6 +59,14 @@ def test_a_stopped_run_goes_on_to_the_same_weights(
     assert_same_weights(dl.train(recipe, tmp_path / "b"), unbroken)
 
 
+def test_ctrl_c_keeps_the_step_that_it_lands_in(tiny, tmp_path, monkeypatch):
+    after_step(monkeypatch, 7, lambda *_: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr(progress, "SAVE_EVERY", 1000)
+    with pytest.raises(KeyboardInterrupt, match="goes on"):
+        dl.train(tiny, tmp_path / "m")
+    assert read_tensors(tmp_path / "m.resume", "checkpoint")[1]["step"] == 7
+
+
 @pytest.mark.parametrize("stage", ["report", "write_atomically", "serialised"])
 def test_a_stop_after_the_last_step_loses_no_step(stage, tiny, tmp_path, monkeypatch):
     unbroken = dl.train(tiny, tmp_path / "a")

@@ -10,12 +10,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from tqdm import tqdm
 
 from diffusion_lib.data import layout, picture_files
 from diffusion_lib.data.layout import printable
 from diffusion_lib.data.picture_files import NOT_A_PICTURE, OWN_FILE, read_file
 from diffusion_lib.data.viewing import Square, to_channels
+from diffusion_lib.runtime.bars import progress_bar
 
 SIZES = range(8, 65, 2)
 NO_CLASS = "it holds no picture, so it is not a class"
@@ -116,7 +116,7 @@ def read_files(paths: list[Path], size: int, white: int | None = None) -> Iterat
     pool = ThreadPoolExecutor(torch.get_num_threads())
     try:
         read = pool.map(lambda batch: [read_file(path, size, white) for path in batch], batches)
-        yield from tqdm(chain.from_iterable(read), "reading", len(paths), delay=2)
+        yield from progress_bar(chain.from_iterable(read), "reading", len(paths), delay=2)
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -1,13 +1,13 @@
 """Taking a run's steps: the progress bar, the clock, and saving along the way."""
 
 import math
-import sys
 import time
 from pathlib import Path
 
 import torch
-from tqdm import tqdm
 
+from diffusion_lib.runtime.bars import progress_bar
+from diffusion_lib.runtime.stopping import StopRequest, on_interrupt
 from diffusion_lib.trainer.run import Run
 
 SAVE_EVERY = 10.0  # seconds
@@ -18,25 +18,20 @@ LAYOUT = "{desc} {percentage:3.0f}% |{bar}| {n}/{total}, {remaining} left{postfi
 def finish(run: Run, unfinished: Path, private_as: Path) -> None:
     """Take the run's remaining steps, and keep `unfinished` up to date.
 
+    Ctrl-C waits for the step to end, and saves it.
     A run with a time in minutes moves its last step, as it learns its pace, to end on time.
     """
     record, recent = run.model.training, []
     saved = time.monotonic()
     started = saved - record["seconds"]
-    in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
-    stream = sys.stdout if in_notebook else sys.stderr  # Jupyter shows stderr as an error
-    with tqdm(
-        None,
-        run.recipe.name,
-        run.steps,
-        file=stream,
-        initial=run.step,
-        bar_format=LAYOUT,
-        mininterval=1,
-    ) as bar:
+    layout = {"initial": run.step, "bar_format": LAYOUT, "mininterval": 1}
+    with (
+        progress_bar(None, run.recipe.name, run.steps, **layout) as bar,
+        on_interrupt(stop := StopRequest()),
+    ):
         for value in run.losses():
             recent.append(value)
-            if run.step % REPORT_EVERY and run.step < run.steps:
+            if run.step % REPORT_EVERY and run.step < run.steps and not stop.made:
                 continue
             if not math.isfinite(mean := float(torch.stack(recent).mean())):
                 kept = f"; the last good state is in {unfinished}" if unfinished.exists() else ""
@@ -52,6 +47,8 @@ def finish(run: Run, unfinished: Path, private_as: Path) -> None:
             bar.set_postfix_str(f"loss {mean:.4f}", refresh=False)
             bar.update(len(recent))
             recent.clear()
-            if time.monotonic() - saved >= SAVE_EVERY or run.step == run.steps:
+            if time.monotonic() - saved >= SAVE_EVERY or run.step == run.steps or stop.made:
                 run.write(unfinished, private_as)
                 saved = time.monotonic()
+                if stop.made:
+                    raise KeyboardInterrupt
