@@ -94,10 +94,14 @@ class Schedule:
         if not 1 <= steps <= self.T:
             raise ValueError(f"steps must be from 1 to {self.T}, not {steps}")
         if not callable(spacing) and spacing not in list(SPACINGS):
-            raise ValueError(f"no spacing {spacing!r}; choose from {', '.join(SPACINGS)}")
+            raise ValueError(
+                f"no spacing {spacing!r}; choose from {', '.join(SPACINGS)} or a function"
+            )
         times = torch.as_tensor((spacing if callable(spacing) else SPACINGS[spacing])(self, steps))
         if times.shape != (steps,) or (times.diff() >= 0).any():
             raise ValueError(f"a spacing must give {steps} times, each below the one before")
+        if times[0] <= 1 < self.T - 1:
+            raise ValueError(f"a spacing must give timesteps, up to {self.T - 1}, not fractions")
         return [self.level(t) for t in times] + [CLEAN]
 
     def inversion_levels(self, steps: int) -> list[Level]:

@@ -92,6 +92,13 @@ def test_a_large_request_is_batched_with_its_labels_in_order(model):
             ({"labels": [bad]}, "no label .*choose from 0, 1, 2")
             for bad in (10, -1, 2.5, "x", math.nan, [1])
         ),
+        ({"guidance": 2, "guide_between": (0.4, 0.7)}, "in timesteps"),
+        ({"guide_between": (400, 700)}, "give guidance too"),
+        ({"noise": torch.zeros(1, 28, 28)}, r"shape \(N, 1, 28, 28\)"),
+        ({"noise": torch.zeros(3, 1, 28, 28), "labels": [1, 2]}, "one for each noise"),
+        ({"sampler": lambda eta: None}, "such as the one that ddim"),
+        ({"sampler": lambda now, *_: now.x[0]}, "shaped like now.x"),
+        ({"autoguidance": 2}, "no early network"),
         ({"labels": []}, "number of samples"),
         ({"labels": None}, "say what to draw"),
         ({"labels": None, "n": 0}, "number of samples"),

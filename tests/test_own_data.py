@@ -10,17 +10,22 @@ import torch
 from PIL import Image
 from torch import nn
 from torch.testing import assert_close
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import DataLoader, Subset, TensorDataset
 from torchvision import datasets, transforms
 
 import diffusion_lib as dl
+from diffusion_lib import show
 from diffusion_lib.cli import main
+from diffusion_lib.data import mnist
+from diffusion_lib.data.pixels import to_pixels
 from diffusion_lib.models.conditions import Classes
+from diffusion_lib.models.quality import read_digits
 from diffusion_lib.models.recipes import RECIPES
 from diffusion_lib.models.settings import Settings
 from diffusion_lib.schedules import cosine
 from diffusion_lib.targets import X0, Target
 from diffusion_lib.trainer import progress, sizing
+from diffusion_lib.trainer.examples import examples_of
 from diffusion_lib.training import EMA
 
 ROWS = torch.randn(41, 2, generator=torch.Generator().manual_seed(0))
@@ -119,7 +124,7 @@ def test_a_torchvision_dataset_brings_its_class_names(transform, tiny):
     for name, colour in ("cat", "red"), ("dog", "blue"):
         os.makedirs(f"pets/{name}")
         Image.new("RGB", (10, 10), colour).save(f"pets/{name}/a.png")
-    model = dl.train(tiny, "m", data=datasets.ImageFolder("pets", transform))
+    model = dl.train(tiny, "m", data=Subset(datasets.ImageFolder("pets", transform), [1, 0]))
     assert model.classes == ("cat", "dog") and model.shape == (3, 10, 10)
     assert (dl.sample(model, ["cat"], seed=0).min() >= 0) == bool(transform)
 
@@ -186,6 +191,45 @@ def test_a_target_and_a_schedule_of_ones_own(tiny):
             dl.load("m", target=target)
 
 
+def test_fine_tuning_on_some_digits_keeps_what_each_label_meant(tiny):
+    images, labels = (part[:100] for part in mnist("test"))
+    kept, gentle = (
+        (labels == 3) | (labels == 7),
+        dataclasses.replace(tiny, steps=1, learning_rate=0),
+    )
+    model = dl.train(gentle, "m", data=images[kept], labels=labels[kept], network=dl.load().network)
+    drawn = dl.sample(model, [3, 7], steps=8, guidance=2, seed=0)
+    assert read_digits(drawn).tolist() == [3, 7]
+
+
+def test_lists_of_pictures_and_of_pairs_are_datasets():
+    pictures = examples_of([Image.new("RGB", (20, 30), "red")] * 2, size=8)
+    pairs = examples_of([(row, "ab"[index % 2]) for index, row in enumerate(ROWS)])
+    assert pictures.shape == (3, 8, 8) and pairs.condition.names == ("a", "b")
+
+
+def test_bytes_and_other_ranges_are_not_misread():
+    images, labels = (part[:100] for part in mnist("test"))
+    assert dl.quality(to_pixels(images), labels) == pytest.approx(dl.quality(images, labels))
+    assert show.digits(to_pixels(images[:2])).html() == show.digits(images[:2]).html()
+    with pytest.raises(ValueError, match="from −1"):
+        dl.quality((images + 1) / 2, labels)
+
+
+def test_a_table_of_few_possible_rows_is_not_called_memorised(tiny, capsys):
+    dl.train(dataclasses.replace(tiny, steps=1), "m", data=ROWS > 0)
+    assert "cannot be told from chance" in capsys.readouterr().out
+
+
+class BatchSecond(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.attention = nn.MultiheadAttention(2, 1)
+
+    def forward(self, x, t, labels):
+        return self.attention(*[x[:, None]] * 3)[0][:, 0]
+
+
 class Detached(MyNet):
     def forward(self, x, t, labels):
         return super().forward(x, t, labels).detach()
@@ -215,6 +259,7 @@ class Detached(MyNet):
         ({"network": MyNet(outputs=1)}, r"shaped like x, \(3, 2\), not \(3, 1\)"),
         ({"network": nn.Linear(2, 2)}, r"forward\(x, t, labels\)"),
         ({"network": MyNet(labels=2), "labels": torch.arange(41) % 2}, '"no label" is 2'),
+        ({"network": BatchSecond()}, "batch_first=True"),
         ({"network": Detached()}, "cannot be trained"),
         ({"target": X0._replace(name="v")}, "a name of its own"),
     ],

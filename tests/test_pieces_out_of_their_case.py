@@ -70,7 +70,7 @@ def test_log_snr_spacing_runs_the_whole_way_in_equal_strides(schedule, steps):
         assert levels[-1].t == 0 and strides.max() - strides.min() < 1e-2
 
 
-@pytest.mark.parametrize("times", [[900, 100], [100, 500, 900], [1000, 500, 0]])
+@pytest.mark.parametrize("times", [[900, 100], [100, 500, 900], [1000, 500, 0], [0.9, 0.5, 0.1]])
 def test_a_spacing_that_cannot_work_is_refused(times):
     with pytest.raises(ValueError, match="must"):
         cosine().levels(3, lambda schedule, steps: times)

@@ -8,9 +8,9 @@ from PIL import Image, ImageDraw
 SIDES = {"disc": 60, "square": 4, "triangle": 3}
 
 
-def write_shapes(folder: Path, n: int, seed: int = 0) -> Path:
+def write_shapes(folder: str | Path, n: int, seed: int = 0) -> Path:
     """n bright shapes on dark grounds, as PNG files in a subfolder for each kind."""
-    rng = random.Random(seed)
+    folder, rng = Path(folder), random.Random(seed)
     for number in range(n):
         name = list(SIDES)[number % len(SIDES)]
         picture = Image.new("RGB", (64, 64), f"hsl({rng.randrange(360)}, 60%, 18%)")

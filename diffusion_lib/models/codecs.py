@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from diffusion_lib.data.pixels import from_pixels
+from diffusion_lib.data.pixels import as_images
 from diffusion_lib.models.images import contact_sheet
 from diffusion_lib.models.scatter import scatter_plots
 
@@ -45,7 +45,7 @@ class Pixels(Codec):
     """Pictures go in as bytes, and come back in [−1, 1]."""
 
     def encode(self, data: Tensor) -> Tensor:
-        return data if data.is_floating_point() else from_pixels(data)
+        return as_images(data)
 
 
 class Rescaled(Codec):

@@ -27,6 +27,9 @@ def nearest(samples: Tensor, data: Tensor) -> Nearest:
     `samples` (N, …) and `data` (M, …) are pictures or rows in the same units, except that data in
     bytes stands for pictures in [−1, 1]. The rule is after Carlini et al. (2023).
     """
+    if not isinstance(samples, Tensor) or not isinstance(data, Tensor):
+        raise ValueError("nearest compares two tensors, such as samples and read_folder(…).pixels")
+    samples = as_floats(samples)
     if samples.shape[1:] != data.shape[1:] or not samples.numel() or not data.numel():
         raise ValueError(f"cannot compare samples {tuple(samples.shape)} with {tuple(data.shape)}")
     samples = samples.to(data.device)

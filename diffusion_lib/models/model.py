@@ -1,7 +1,7 @@
 """`Model`: a network, and all that is needed to ask it and to read its answers."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -46,6 +46,15 @@ class Model:
     early: nn.Module | None = None  # the network as it was early in training, for autoguidance
 
     def __post_init__(self) -> None:
+        kinds = {
+            "network": nn.Module,
+            "schedule": Schedule,
+            "target": Target,
+            "classes": Collection,
+        }
+        for name, kind in kinds.items():
+            if not isinstance(part := getattr(self, name), kind):
+                raise ValueError(f"a model's {name} must be a {kind.__name__}, not {part!r}")
         if self.classes and tuple(self.classes) != self.condition.names:
             object.__setattr__(self, "condition", Classes(self.classes))
         object.__setattr__(self, "classes", self.condition.names)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from diffusion_lib.data.pixels import as_images
 from diffusion_lib.runtime.files import ASSETS
 from diffusion_lib.runtime.tensors import read_tensors
 
@@ -82,6 +83,9 @@ def quality(images: Tensor, labels: Tensor, judge: Classifier | None = None) -> 
     another is given.
     """
     labels, judge = torch.as_tensor(labels).cpu(), judge or classifier()
+    images = as_images(torch.as_tensor(images))
+    if images.shape[1:] != (1, 28, 28) or (images.numel() and images.min() >= 0):
+        raise ValueError("quality reads images (N, 1, 28, 28) that run from −1 (paper) to 1 (ink)")
     if labels.shape != (len(images),) or any((labels == d).sum() < 2 for d in range(10)):
         raise ValueError("quality needs one label for each image, and at least two of each digit")
     features = judge.features_of(images)

@@ -35,7 +35,7 @@ class Recipe:
     weight_decay: float = 0.1  # Muon's
     t_focus: tuple[float, ...] | None = None  # a bump in t/T: centre, width, floor; None: uniform
     label_dropout: float = 0.1
-    ema_decay: float = 0.99
+    ema_decay: float = 0.99  # 0 keeps no average
     sampling: Settings = PLAIN_SAMPLING
     compile: bool = False  # on CUDA; it costs more than it saves in a short run
 

@@ -119,7 +119,9 @@ def settings_for(
     settings = replace(settings, steps=min(settings.steps, T) if steps is None else int(steps))
     if eta is not None:
         if not settings.takes_eta:
-            raise ValueError("eta belongs to the ddim and dpmpp2m samplers, not to this one")
+            raise ValueError(
+                "eta belongs to the ddim and dpmpp2m samplers by name; or give ddim(0.5)"
+            )
         settings = replace(settings, eta=eta)
     if guidance is not None:
         settings = replace(settings, guidance=guidance, guide_between=None)

@@ -49,6 +49,10 @@ class Settings:
                 raise ValueError(f"guide_between must be two times, (low, high), not {between!r}")
             for time in between:
                 require_number("each time in guide_between", time, 0, float("inf"))
+            if 0 < between[1] < 1 or 0 < between[0] < between[1] == 1:
+                raise ValueError(
+                    f"guide_between is in timesteps, such as (400, 700), not {between}"
+                )
             if between[0] >= between[1]:
                 raise ValueError(f"guide_between must have low below high, not {between!r}")
         try:

@@ -9,6 +9,7 @@ from IPython.display import DisplayHandle
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
+from diffusion_lib.data.pixels import as_images
 from diffusion_lib.models.images import tile, to_picture
 from diffusion_lib.show.lettering import spelled
 from diffusion_lib.show.pictures import Picture, img
@@ -106,6 +107,7 @@ def digits(
         names, rows = [], list(images.split(per_row))
     else:
         names, rows = [str(name) for name in images], list(images.values())
+    rows = [as_images(row) for row in rows]
     length = max(len(row) for row in rows)
     zoom = 3 if length <= 10 and len(rows) <= 5 else 2 if length <= 16 else 1
     blank = [torch.ones_like(rows[0][0])] * length
@@ -115,7 +117,9 @@ def digits(
 
 def grid_picture(images: Tensor, columns: int) -> Image.Image:
     """Images tiled at their own size, in 32 greys: noise hardly compresses in 256."""
-    return to_picture((tile(images, columns, gap=1, fill=1) * 15.5 + 0.5).round().sub(0.5) / 15.5)
+    return to_picture(
+        (tile(as_images(images), columns, gap=1, fill=1) * 15.5 + 0.5).round().sub(0.5) / 15.5
+    )
 
 
 class Screen:

@@ -3,24 +3,20 @@
 import math
 import numbers
 import os
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 
-from diffusion_lib.data.folder import SIZES, Pictures, describe, read_folder
-from diffusion_lib.data.layout import MAX_CLASSES, MAX_FILES, natural_order
-from diffusion_lib.data.viewing import to_channels, to_square
+from diffusion_lib.data.folder import Pictures, describe, read_folder
+from diffusion_lib.data.in_memory import as_numbers, class_names, is_dataset, read_dataset
+from diffusion_lib.data.layout import MAX_CLASSES, natural_order
+from diffusion_lib.mlp import MLP
 from diffusion_lib.models.codecs import Codec, Pixels, Rescaled
 from diffusion_lib.models.conditions import Classes, Condition, Vectors, plain
-from diffusion_lib.runtime.arguments import first_line
-from diffusion_lib.runtime.devices import own_randomness
 from diffusion_lib.runtime.tensors import fingerprint
-
-MAX_NUMBERS = 2_500_000_000  # in a data set: as many as the largest folder holds
+from diffusion_lib.unet import UNet
 
 
 class Examples(NamedTuple):
@@ -44,6 +40,15 @@ class Examples(NamedTuple):
         """What tells this data from any other."""
         return [fingerprint(self.values, self.conditions), *self.condition.names]
 
+    def in_the_rows_of(self, network: Any) -> "Examples":
+        """To fine-tune a network of ours on some of its numbered classes, each keeps its row."""
+        rows = network.config["classes"] if isinstance(network, UNet | MLP) else 0
+        every = [str(number) for number in range(rows)]
+        if not self.condition.config.get("numbered") or not set(self.condition.names) < set(every):
+            return self
+        numbers = torch.tensor([int(name) for name in self.condition.names])
+        return self._replace(conditions=numbers[self.conditions], condition=Classes(every, True))
+
 
 def examples_of(data: Any, labels: Any = None, size: int | None = None) -> Examples:
     """From a folder, `Pictures`, a tensor, an array, a table or a torch `Dataset`."""
@@ -57,14 +62,15 @@ def examples_of(data: Any, labels: Any = None, size: int | None = None) -> Examp
     if isinstance(data, tuple) and not isinstance(data, Pictures):
         raise ValueError("data is a tuple: give its parts as data=… and labels=…")
     names: Any = None
-    if isinstance(data, torch.utils.data.Dataset):
-        names = getattr(data, "classes", None) if labels is None else None
+    if is_dataset(data):
+        names = class_names(data) if labels is None else None
         data, own_labels = read_dataset(data, size)
         labels = own_labels if labels is None else labels
     elif size is not None:
         raise ValueError("size is for a folder or a Dataset of PIL images: resize others yourself")
     if isinstance(data, Pictures):
         if labels is None:
+            require_one_each(len(data.labels), len(data.pixels))
             condition = Classes(data.classes) if data.classes else Condition()
             return Examples(data.pixels, data.labels, Pixels(), condition, (-1.0, 1.0))
         data = data.pixels
@@ -85,33 +91,6 @@ def examples_of(data: Any, labels: Any = None, size: int | None = None) -> Examp
     return Examples(values, conditions, codec, condition, (-reach, reach))
 
 
-def as_numbers(given: Any, what: str) -> Tensor:
-    """A tensor on the CPU that holds only finite, real numbers."""
-    try:
-        if isinstance(given, list) and given and isinstance(given[0], Tensor):
-            given = torch.stack(given)
-        if not isinstance(given, Tensor):
-            array = (
-                np.ma.filled(given.astype(float), np.nan)
-                if np.ma.is_masked(given)
-                else np.asarray(given)
-            )
-            wanted: Any = float if array.dtype == object else array.dtype.newbyteorder("=")
-            given = torch.from_numpy(np.require(array, wanted, ["C", "W"]))
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise ValueError(f"{what} must be numbers of one shape ({first_line(error)})") from None
-    values: Tensor = given.detach().cpu().to_dense()
-    if values.is_complex() or values.numel() > MAX_NUMBERS:
-        raise ValueError(f"{what} must be real numbers, and at most {MAX_NUMBERS:,} of them")
-    if values.is_floating_point() and values.ndim and not (finite := values.isfinite()).all():
-        rows = (~finite.reshape(len(values), -1).all(1)).nonzero()
-        raise ValueError(
-            f"{what} holds NaN or infinity in {len(rows):,} row(s), the first being row "
-            f"{int(rows[0])}: drop those rows, or fill them in"
-        )
-    return values
-
-
 def check_shape(values: Tensor) -> None:
     shape = tuple(values.shape)
     if values.ndim < 2 or not values.numel():
@@ -126,6 +105,13 @@ def check_shape(values: Tensor) -> None:
         raise ValueError(f"data of shape {shape} is one example: give one in each row")
 
 
+def require_one_each(labels: int, examples: int) -> None:
+    if labels != examples:
+        raise ValueError(
+            f"there are {labels:,} labels for {examples:,} examples: give one for each"
+        )
+
+
 def condition_of(labels: Any, n: int, names: Any = None) -> tuple[Condition, Tensor]:
     """Whole numbers and names are classes. Fractions, a column of floats, and rows are vectors."""
     if labels is None:
@@ -133,11 +119,9 @@ def condition_of(labels: Any, n: int, names: Any = None) -> tuple[Condition, Ten
     if isinstance(labels, Tensor):
         labels = labels.tolist()
     table = np.asarray(labels, dtype=object)
-    if table.ndim not in (1, 2) or len(table) != n:
-        found = (
-            f"{len(table):,} labels" if table.ndim in (1, 2) else f"labels of shape {table.shape}"
-        )
-        raise ValueError(f"there are {found} for {n:,} examples: give one for each")
+    if table.ndim not in (1, 2):
+        raise ValueError(f"labels must be a list (N,) or rows (N, K), not of shape {table.shape}")
+    require_one_each(len(table), n)
     column = [plain(label) for label in table.reshape(n, -1)[:, 0]]
     numbered = all(isinstance(label, numbers.Integral) for label in column)
     measured = table.size > n or (table.ndim == 2 and isinstance(table[0, 0], float | np.floating))
@@ -156,42 +140,3 @@ def condition_of(labels: Any, n: int, names: Any = None) -> tuple[Condition, Ten
     named = names is not None and found_labels == list(range(len(names)))
     listed = [str(plain(name)) for name in (names if named else found_labels)]
     return Classes(listed, numbered and not named), torch.tensor([position[c] for c in column])
-
-
-def read_dataset(dataset: Any, size: int | None) -> tuple[Any, list[Any] | None]:
-    """All of a `Dataset` whose items are examples, or pairs (example, label)."""
-    streams = isinstance(dataset, torch.utils.data.IterableDataset)
-    items = iter(dataset) if streams else map(dataset.__getitem__, range(len(dataset)))
-    examples: list[Any] = []
-    labels: list[Any] = []
-    with own_randomness(0):  # so that random transforms give the same data when a run goes on
-        for item in items if not streams else islice(items, MAX_FILES + 1):
-            example, *rest = item if isinstance(item, tuple | list) else [item]
-            if isinstance(example, Image.Image):
-                size = size_for(example) if size is None else size
-                if size not in SIZES:
-                    raise ValueError(f"size must be an even number from 8 to 64, not {size!r}")
-                example = to_square(example, size).pixels
-                decoded = True
-            elif size is not None:
-                raise ValueError("size is for PIL images, and this Dataset gives numbers")
-            else:
-                example, decoded = as_numbers(example, f"item {len(examples)} of data"), False
-            if (
-                not examples
-                and not streams
-                and len(dataset) * math.prod(example.shape) > MAX_NUMBERS
-            ):
-                raise ValueError(
-                    f"data holds more than {MAX_NUMBERS:,} numbers, which is the limit"
-                )
-            examples.append(example)
-            labels += [label.tolist() if hasattr(label, "tolist") else label for label in rest[:1]]
-    if not examples or (streams and len(examples) > MAX_FILES):
-        raise ValueError(f"a Dataset must hold an example, and a stream at most {MAX_FILES:,}")
-    return to_channels(np.stack(examples)) if decoded else examples, labels or None
-
-
-def size_for(image: Image.Image) -> int:
-    """Small square pictures keep their size."""
-    return image.width if image.width == image.height and image.width in SIZES else 32

@@ -126,11 +126,26 @@ def rehearse(run: Run) -> None:
             value.backward()
         if not value.isfinite():
             raise ValueError("its answer holds NaN or infinity")
+        if mixes_examples(network.eval(), batch):
+            raise ValueError(
+                "its answer for one example depends on the others in the batch; "
+                "torch's attention layers need batch_first=True"
+            )
     except Exception as error:  # the user's network may raise any kind
         raise ValueError(
             f"{type(network).__name__} cannot be trained on x of shape {tuple(batch.x0.shape)}: "
             f"{first_line(error)}"
         ) from error
+
+
+@torch.no_grad()
+def mixes_examples(network: nn.Module, batch: Batch) -> bool:
+    def first_answer(x: Tensor) -> Tensor:
+        with own_randomness(0, x.device):
+            return network(x, batch.level.t.flatten(), batch.labels)[0]
+
+    changed = torch.cat([batch.eps[:1], 1 - batch.eps[1:]])
+    return not torch.allclose(first_answer(batch.eps), first_answer(changed), atol=1e-4)
 
 
 def batches_of(data: Examples, recipe: Recipe, model: Model, job: Job) -> Callable[[int], Batch]:

@@ -61,8 +61,10 @@ def like(model: Model, data: Examples, chosen: Tensor) -> Tensor:
 def over_rows(model: Model, data: Examples) -> Report:
     samples = like(model, data, chosen := some_of(data, POINTS))
     picture = scatter_plots({"data": data.values[chosen], "samples": samples})
-    found = nearest(samples[:200].flatten(1), data.values.flatten(1))
-    return with_verdict(picture, "the samples are blue and the data is grey.", found)
+    caption, some = "the samples are blue and the data is grey.", data.values[chosen.unique()]
+    if len(some.unique(dim=0)) < 0.9 * len(some):
+        return Report(picture, f"{caption} Many rows repeat, so a copy cannot be told from chance.")
+    return with_verdict(picture, caption, nearest(samples[:200].flatten(1), data.values.flatten(1)))
 
 
 def beside_pictures(model: Model, data: Examples) -> Report:

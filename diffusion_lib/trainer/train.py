@@ -78,9 +78,8 @@ def train(
         # A picture beside an unfinished run may be that run's own, since `out` is written last.
         check_writable(picture, overwrite or unfinished.exists())
         try:
-            job = Job(
-                seed, device, None if data is None else examples_of(data, labels, size), network
-            )
+            examples = None if data is None else examples_of(data, labels, size)
+            job = Job(seed, device, examples and examples.in_the_rows_of(network), network)
             run = begin(recipe, job, by_name, minutes, unfinished, overwrite)
             finish(run, unfinished, private_as=out)
             drawn, words, figures = report(run.model, job.data)
