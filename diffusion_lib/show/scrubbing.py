@@ -21,6 +21,8 @@ from diffusion_lib.show.panels import Panel
 from diffusion_lib.show.pictures import Picture, canvas, img, snapshot
 from diffusion_lib.show.style import INK, LEAST_ZOOM, ZOOM
 
+# Or JupyterLab takes the arrow keys. It must be on the control itself, not on a parent.
+OWN_KEYS = 'data-lm-suppress-shortcuts="true"'
 MOVE = """
 const box = this.closest('.dl-scrubber'), caption = JSON.parse(this.dataset.captions)[this.value];
 for (const track of box.querySelectorAll('img'))
@@ -119,10 +121,10 @@ class Scrubber:
             # However many rows the tracks take, the slider stays on the screen with them.
             '<div style="display:flex;flex-wrap:wrap;align-items:flex-end;gap:4px 14px;'
             f'max-height:max(460px,100vh - 200px);overflow-y:auto">{tracks}</div>'
-            '<div style="display:flex;gap:10px;margin-top:8px" data-lm-suppress-shortcuts="true">'
-            f'<button style="width:5em" onclick="{html.escape(PLAY)}">Play</button>'
+            '<div style="display:flex;gap:10px;margin-top:8px">'
+            f'<button style="width:5em" {OWN_KEYS} onclick="{html.escape(PLAY)}">Play</button>'
             f'<input type="range" min="0" max="{len(self.captions) - 1}" value="{self.start}" '
-            'aria-label="frame" style="flex:1;min-width:0" '
+            f'aria-label="frame" style="flex:1;min-width:0" {OWN_KEYS} '
             f'data-captions="{html.escape(json.dumps(list(self.captions)))}" '
             f'oninput="{html.escape(MOVE)}"></div>'
             '<output style="display:block;width:0;min-width:100%;min-height:1.5em;'
