@@ -13,6 +13,7 @@ import torch
 from torch.testing import assert_close
 
 import diffusion_lib as dl
+from diffusion_lib.models.recipes import RECIPES
 from diffusion_lib.models.settings import Settings
 from diffusion_lib.runtime.tensors import read_tensors
 from diffusion_lib.trainer import progress, train
@@ -57,6 +58,20 @@ def test_a_stopped_run_goes_on_to_the_same_weights(
         dl.train(recipe, tmp_path / "b", seed=1)
     after_step(monkeypatch, 5, press_ctrl_c)  # it must not start again from the beginning
     assert_same_weights(dl.train(recipe, tmp_path / "b"), unbroken)
+
+
+def test_a_run_goes_on_with_its_own_recipe_when_the_named_one_changes(tiny, tmp_path, monkeypatch):
+    def longer():
+        return dataclasses.replace(RECIPES["quick"], steps=25)
+
+    monkeypatch.setitem(RECIPES, "quick", tiny)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        after_step(patch, 15, press_ctrl_c)
+        dl.train(longer(), tmp_path / "m")
+    with pytest.raises(ValueError, match="differs: recipe"):
+        dl.train("quick", tmp_path / "m")
+    monkeypatch.setitem(RECIPES, "quick", dataclasses.replace(tiny, widths=(8, 8)))
+    assert dl.train(longer(), tmp_path / "m").training["recipe"]["widths"] == [8, 16]
 
 
 def test_ctrl_c_keeps_the_step_that_it_lands_in(tiny, tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """Recipes: everything that decides a training run, as plain data."""
 
 import json
+import zlib
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -211,6 +212,12 @@ def as_json(recipe: AnyRecipe) -> dict[str, Any]:
 
     values = {f.name: described(f.name, getattr(recipe, f.name)) for f in fields(recipe)}
     return dict(json.loads(json.dumps(values, default=str)))
+
+
+def edition_of(recipe: AnyRecipe) -> str:
+    """A checksum of what this recipe's name stands for in this release."""
+    named = as_json(RECIPES[recipe.name]) if recipe.name in RECIPES else None
+    return f"{zlib.crc32(json.dumps(named).encode()):08x}"
 
 
 def from_json(kind: type[AnyRecipe], stored: dict[str, Any]) -> AnyRecipe:

@@ -4,7 +4,7 @@ import dataclasses
 from pathlib import Path
 
 from diffusion_lib.models.checkpoints import agree, lifted
-from diffusion_lib.models.recipes import AnyRecipe, as_json, from_json
+from diffusion_lib.models.recipes import RECIPES, AnyRecipe, as_json, edition_of, from_json
 from diffusion_lib.runtime.arguments import first_line
 from diffusion_lib.runtime.tensors import read_tensors
 from diffusion_lib.trainer.methods import prepare
@@ -18,7 +18,7 @@ class AnotherRun(ValueError):
     """The unfinished run is not the one that was asked for, or cannot be read."""
 
 
-def resumed(path: Path, asked: Run, job: Job, by_name: bool, minutes: float | None) -> Run:
+def resumed(path: Path, asked: Run, job: Job, minutes: float | None) -> Run:
     """The run in `path`, at its last saved step and with the recipe that it stored."""
     try:
         tensors, description = read_tensors(path, "checkpoint")
@@ -28,7 +28,7 @@ def resumed(path: Path, asked: Run, job: Job, by_name: bool, minutes: float | No
         record = lifted(description)["training"]
         recipe = stored_recipe(record["recipe"], asked.recipe)
         ours, theirs = as_json(asked.recipe), as_json(from_json(type(recipe), record["recipe"]))
-        fields = CHOICES if by_name or minutes else {*ours, *theirs}
+        fields = CHOICES if minutes else chosen_fields(asked.recipe, record.get("edition"))
         changed = {
             "recipe": any(ours.get(field) != theirs.get(field) for field in fields),
             "time in minutes": record.get("minutes") != minutes,
@@ -51,6 +51,15 @@ def resumed(path: Path, asked: Run, job: Job, by_name: bool, minutes: float | No
             f"(what differs: {what})"
         )
     return run
+
+
+def chosen_fields(asked: AnyRecipe, edition: str | None) -> list[str]:
+    """All of them, unless the named recipe has changed since: then, those that the user set."""
+    ours = as_json(asked)
+    if edition == edition_of(asked):
+        return list(ours)
+    named = as_json(RECIPES[asked.name]) if asked.name in RECIPES else {}
+    return [field for field in ours if field in CHOICES or ours[field] != named.get(field)]
 
 
 def stored_recipe(stored: dict, asked: AnyRecipe) -> AnyRecipe:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from diffusion_lib.denoisers import Network
 from diffusion_lib.models.checkpoints import contents, early_network
 from diffusion_lib.models.model import Model
-from diffusion_lib.models.recipes import AnyRecipe, as_json
+from diffusion_lib.models.recipes import AnyRecipe, as_json, edition_of
 from diffusion_lib.runtime import devices
 from diffusion_lib.runtime.files import write_atomically
 from diffusion_lib.runtime.tensors import Description, Tensors, serialised, without_prefix
@@ -36,6 +36,7 @@ class Job(NamedTuple):
         """What a checkpoint says about how it was made."""
         record = {
             "recipe": as_json(recipe),
+            "edition": edition_of(recipe),
             "seed": int(self.seed),
             "hardware": devices.describe(self.device),
             "precision": "bfloat16" if self.in_bfloat16 else "float32",

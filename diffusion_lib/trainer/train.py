@@ -58,7 +58,7 @@ def train(
     - `minutes`: train for about this long, in place of the recipe's steps.
     - `overwrite`: replace `out`, its picture, and an unfinished run that is not this one.
     """
-    by_name, recipe = isinstance(recipe, str), recipe_for(recipe, target, schedule, teacher)
+    recipe = recipe_for(recipe, target, schedule, teacher)
     if data is None and (size is not None or labels is not None):
         raise ValueError("size and labels describe your own data: give data too")
     if data is not None and not recipe.takes_data:
@@ -80,7 +80,7 @@ def train(
         try:
             examples = None if data is None else examples_of(data, labels, size)
             job = Job(seed, device, examples and examples.in_the_rows_of(network), network)
-            run = begin(recipe, job, by_name, minutes, unfinished, overwrite)
+            run = begin(recipe, job, minutes, unfinished, overwrite)
             finish(run, unfinished, private_as=out)
             drawn, words, figures = report(run.model, job.data)
             run.model.training.update(figures)
@@ -99,7 +99,6 @@ def train(
 def begin(
     recipe: AnyRecipe,
     job: Job,
-    by_name: bool,
     minutes: float | None,
     unfinished: Path,
     overwrite: bool,
@@ -109,7 +108,7 @@ def begin(
     contents(run.model, torch.float32)  # what cannot be saved is refused before the work
     if unfinished.exists():
         try:
-            run = resumed(unfinished, run, job, by_name, minutes)
+            run = resumed(unfinished, run, job, minutes)
         except AnotherRun as reason:
             if not overwrite:
                 raise ValueError(
