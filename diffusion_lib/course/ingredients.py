@@ -60,7 +60,7 @@ def parts_of(value: Any, notebook: dict[str, Any]) -> list[object]:
         return [repr(value)]
     if isinstance(recipe, str):
         return [recipe]
-    maker, arguments, state, *items = (*recipe, None)
+    maker, arguments, state, *items = list(recipe) + [None]
     if isinstance(state, dict):  # what it has worked out and kept is no change
         kind = type(value)
         state = {

@@ -70,7 +70,7 @@ class Plots:
                 axes.hist(columns[0], bins=30, range=limits[0], color=INK)
                 axes.set(ylabel="how many")
             else:
-                axes.scatter(*columns, s=4, color=INK, linewidths=0, clip_on=True)
+                axes.scatter(columns[0], columns[1], s=4, color=INK, linewidths=0, clip_on=True)
                 axes.set(ylabel="column 1", ylim=limits[1])
             axes.set(xlabel="column 0", xlim=limits[0], title=self.note)
 

@@ -42,7 +42,7 @@ class Examples(NamedTuple):
 
     def in_the_rows_of(self, network: Any) -> "Examples":
         """To fine-tune a network of ours on some of its numbered classes, each keeps its row."""
-        rows = network.config["classes"] if isinstance(network, UNet | MLP) else 0
+        rows: Any = network.config["classes"] if isinstance(network, UNet | MLP) else 0
         every = [str(number) for number in range(rows)]
         if not self.condition.config.get("numbered") or not set(self.condition.names) < set(every):
             return self

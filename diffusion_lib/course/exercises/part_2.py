@@ -290,7 +290,7 @@ def with_eps(eps_of: Callable[..., Tensor]) -> Function:
 FIRST_PIXEL, TOP_ROWS = tensor([1.0, 0.0]), tensor([[1.0], [1.0], [0.0], [0.0]])
 WITH_KNOWN = Exercise(
     with_known,
-    [(*SMALL[:2], level_of(*pair), SMALL[2], FIRST_PIXEL) for pair in WEIGHTS]
+    [(*SMALL[:2], level_of(a, b), SMALL[2], FIRST_PIXEL) for a, b in WEIGHTS]
     + [(a, b, level_of(0.6, 0.8), z[0], FIRST_PIXEL) for a, b, z in (POINTS, LARGE)]
     + [
         (*IMAGES[:2], level_of(0.6, 0.8), IMAGES[2], known)

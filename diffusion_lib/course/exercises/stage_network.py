@@ -49,7 +49,7 @@ def shaken(network: nn.Module, amount: float) -> nn.Module:
     for weight in network.parameters():
         if weight.requires_grad:
             fan_in = weight[0].numel() if weight.ndim > 1 else 1
-            weight += amount * torch.randn_like(weight) / fan_in**0.5
+            weight.add_(amount * torch.randn_like(weight) / fan_in**0.5)
     return network
 
 

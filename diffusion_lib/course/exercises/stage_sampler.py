@@ -160,7 +160,8 @@ def examine_step(answer: Function, data: Gaussian, times: list[int]) -> None:
         examine_noise(fresh / sigma, "The noise that you add in a step")
     if data is PLAIN:
         bar, to = data.bars[times[i : i + 2]].tolist()
-        name_step(*weights.tolist(), sigma, bar, to)
+        of_x, of_eps = weights.tolist()
+        name_step(of_x, of_eps, sigma, bar, to)
 
 
 def name_step(of_x: float, of_eps: float, sigma: float, bar: float, to: float) -> None:

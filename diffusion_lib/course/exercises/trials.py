@@ -69,7 +69,8 @@ def outcome_of(exercise: Exercise, function: Function, case: Case) -> Outcome:
     """Call it, and take the gradients too: equal losses can differ in those."""
     result = answered(call(function, case, exercise.dtype))
     check_form(result, call(exercise.solution, case, exercise.dtype))
-    values, learning = parts(result), []
+    values = parts(result)
+    learning: list[Tensor] = []
     for value in inputs_of(exercise, case).values():
         if isinstance(value, nn.Module):
             learning += value.parameters()
