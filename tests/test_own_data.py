@@ -29,7 +29,7 @@ from diffusion_lib.trainer.examples import examples_of
 from diffusion_lib.training import EMA
 
 ROWS = torch.randn(41, 2, generator=torch.Generator().manual_seed(0))
-SHORT = dataclasses.replace(RECIPES["quick"], widths=(16,), steps=400, batch_size=128)
+SHORT = dataclasses.replace(RECIPES["quick"], widths=(16,), steps=400, batch_size=64)
 
 
 @pytest.fixture(autouse=True)
@@ -66,6 +66,14 @@ def test_a_table_comes_back_in_its_own_units():
     for name in "m.png", "a.png":  # scatter plots, with blue points
         pixels = np.asarray(Image.open(name)).astype(int)
         assert (pixels[..., 2] - pixels[..., 0] > 60).sum() > 500
+
+
+def test_a_column_of_zeros_and_ones_stays_so():
+    model = dl.train(
+        SHORT, "m", data=torch.cat([torch.randn(2000, 2), torch.randn(2000, 1) > 0], 1)
+    )
+    column = dl.sample(model, n=500, seed=0)[:, 2]
+    assert ((column - column.round().clamp(0, 1)).abs() < 0.2).float().mean() > 0.9
 
 
 def test_whole_number_labels_mean_themselves_even_in_a_tensor():

@@ -35,6 +35,7 @@ OPTIMIZERS: dict[str, Callable[[nn.Module, Recipe], torch.optim.Optimizer]] = {
     "adam": lambda network, recipe: torch.optim.Adam(network.parameters(), fused=True),
 }
 ROW_STEPS = 100  # to sample rows: they cost little, and few steps would shrink their spread
+ROW_BATCHES = 4  # the MLP takes batches this many times as large, at little cost
 MAX_SIDE, MAX_COLUMNS = 64, 1024  # for the course's own networks
 
 
@@ -90,7 +91,7 @@ def network_for(recipe: Recipe, data: Examples) -> nn.Module:
         return UNet(recipe.widths, recipe.depths, data.shape, classes, vector)
     if len(data.shape) == 1 and data.shape[0] <= MAX_COLUMNS:
         width = 2 * max(recipe.widths[-1], data.shape[0])  # wide enough to pass a whole row on
-        return MLP(data.shape[0], classes, width, sum(recipe.depths) + 1, vector)
+        return MLP(data.shape[0], classes, width, sum(recipe.depths) + 1, vector, octaves=4)
     hint = " (for grey pictures, give data[:, None])" if len(data.shape) == 2 else ""
     raise ValueError(
         f"data has the shape {tuple(data.values.shape)}{hint}, but the course's networks take "
@@ -151,13 +152,14 @@ def mixes_examples(network: nn.Module, batch: Batch) -> bool:
 def batches_of(data: Examples, recipe: Recipe, model: Model, job: Job) -> Callable[[int], Batch]:
     """Bytes are encoded only when they are drawn, which takes a quarter of the memory."""
     in_bytes = data.values.dtype == torch.uint8
+    size = recipe.batch_size * (1 if data.are_pictures or job.network is not None else ROW_BATCHES)
     values, conditions = (
         data.values if in_bytes else data.codec.encode(data.values),
         data.conditions,
     )
-    if (repeats := 20 * recipe.batch_size // len(values)) > 1:  # so that the batches are full
+    if (repeats := 20 * size // len(values)) > 1:  # so that the batches are full
         values, conditions = torch.cat([values] * repeats), torch.cat([conditions] * repeats)
-    if job.network is not None and len(values) % recipe.batch_size == 1:  # BatchNorm needs two
+    if job.network is not None and len(values) % size == 1:  # BatchNorm needs two
         values, conditions = (
             torch.cat([values, values[:1]]),
             torch.cat([conditions, conditions[:1]]),
@@ -166,7 +168,7 @@ def batches_of(data: Examples, recipe: Recipe, model: Model, job: Job) -> Callab
     batches = noisy_batches(
         values.to(job.device),
         model.schedule,
-        recipe.batch_size,
+        size,
         job.seed,
         conditions,
         model.label_dropout,
