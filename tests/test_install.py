@@ -76,8 +76,8 @@ def test_start_sample_and_train_work(origin, clone, wheel, tmp_path):
     assert f"{len(SOURCES)} lessons added" in run(command, "start", "--copy-only", **options)
     run(python(home), "-c", TINY, **options)
     for model in "mnist", "mine.safetensors":
-        run(command, "sample", "7", "--model", model, "--out", f"{model}.png", **options)
-        assert (tmp_path / f"{model}.png").read_bytes().startswith(b"\x89PNG")
+        run(command, "sample", "7", "--model", model, "--out", f"7-{model}.png", **options)
+        assert (tmp_path / f"7-{model}.png").read_bytes().startswith(b"\x89PNG")
 
     where = tmp_path / "my-course/where.py"
     where.write_text("import diffusion_lib; print(diffusion_lib.__file__)")
