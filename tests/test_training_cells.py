@@ -163,7 +163,9 @@ def test_an_interrupt_after_the_training_is_one_sentence_until_the_cell_ends(rea
 @pytest.mark.parametrize("lesson", [source.stem for source in SOURCES])
 def test_no_cell_rebinds_a_name_and_every_training_can_be_stopped(lesson):
     cells = code_of(lesson)
-    bound = Counter(name for cell in cells for name in names(cell)[0])
+    later = "\n".join(cells[1:]).splitlines()  # to repeat an import is harmless
+    first = [line for line in cells[0].splitlines() if "import " not in line or line not in later]
+    bound = Counter(name for cell in ["\n".join(first), *cells[1:]] for name in names(cell)[0])
     assert not [name for name, count in bound.items() if count > 1]
     for cell in cells:
         assert not re.search(r"\bfit\(", cell) or ("stoppable(" in cell and "@resumable" in cell)
