@@ -102,6 +102,7 @@ def test_latents_pickles_and_half_a_pipeline_are_refused(tmp_path):
         dl.from_diffusers(tmp_path)
 
 
+@pytest.mark.slow
 def test_the_published_pipeline():
     try:
         model = dl.from_diffusers("google/ddpm-cifar10-32")

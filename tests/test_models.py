@@ -226,6 +226,7 @@ def test_frechet_distance_of_known_gaussians():
     assert frechet_distance(torch.zeros(2), a, torch.tensor([3.0, 0]), b) == pytest.approx(9 + 4)
 
 
+@pytest.mark.slow
 def test_quality_sees_each_kind_of_failure():
     images = real_digits(0)
     real = dl.quality(images, LABELS)

@@ -51,6 +51,7 @@ class MyNet(nn.Module):
         return self.layers(torch.cat([x + self.label(labels), t[:, None] / 1000], 1))
 
 
+@pytest.mark.slow
 def test_a_table_comes_back_in_its_own_units():
     z = np.random.default_rng(0).standard_normal((4000, 2))
     table = np.stack(
@@ -68,6 +69,7 @@ def test_a_table_comes_back_in_its_own_units():
         assert (pixels[..., 2] - pixels[..., 0] > 60).sum() > 500
 
 
+@pytest.mark.slow
 def test_a_column_of_zeros_and_ones_stays_so():
     model = dl.train(
         SHORT, "m", data=torch.cat([torch.randn(2000, 2), torch.randn(2000, 1) > 0], 1)
@@ -76,6 +78,7 @@ def test_a_column_of_zeros_and_ones_stays_so():
     assert ((column - column.round().clamp(0, 1)).abs() < 0.2).float().mean() > 0.9
 
 
+@pytest.mark.slow
 def test_whole_number_labels_mean_themselves_even_in_a_tensor():
     labels = torch.tensor([1, 2, 5]).repeat(300)
     model = dl.train(SHORT, "m", data=labels[:, None] * 10 + torch.randn(900, 1), labels=labels)
@@ -88,6 +91,7 @@ def test_whole_number_labels_mean_themselves_even_in_a_tensor():
         dl.sample(model, [0])
 
 
+@pytest.mark.slow
 def test_labels_can_be_measurements():
     wanted = 100 + 10 * torch.randn(2000, 2)
     model = dl.train(SHORT, "m", data=wanted.sum(1, True) + torch.randn(2000, 1), labels=wanted)
@@ -174,6 +178,7 @@ def test_a_network_of_ones_own_trains_resumes_exactly_and_loads(tiny, monkeypatc
         assert "\n" not in str(error.value)
 
 
+@pytest.mark.slow
 def test_an_autoguided_run_resumes_exactly_on_either_side_of_its_early_network(tiny, monkeypatch):
     recipe = dataclasses.replace(tiny, steps=45, sampling=Settings("ddim", 2, autoguidance=2.0))
     options = {"data": torch.rand(9, 1, 8, 8)}

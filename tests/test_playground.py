@@ -111,6 +111,7 @@ def test_every_sweep_on_offer_asks_for_valid_settings(name, label):
         assert len(column) > 1 and all(image.isfinite().all() for image in column)
 
 
+@pytest.mark.slow
 def test_saving_replaces_nothing(tmp_path):
     (tmp_path / "playground-1.png").write_text("precious")
     ground = show.playground("v-cosine")
@@ -190,6 +191,7 @@ def test_a_model_that_cannot_draw_unprompted_says_why():
         show.playground(own_model((2,), condition=Vectors(3)))
 
 
+@pytest.mark.slow
 def test_names_stay_text(model):
     name = "<b>$\\frac$'\")\nraise SystemExit #"
     dl.save(dataclasses.replace(model, classes=(name, *model.classes[1:])), "it's.safetensors")

@@ -96,6 +96,7 @@ def test_every_recipe_takes_a_step(name, tiny, tmp_path):
     assert (model.target.name, model.schedule.name) == (recipe.target, recipe.schedule)
 
 
+@pytest.mark.slow
 def test_training_learns_reports_and_leaves_a_grid(tiny, tmp_path, capsys):
     model = dl.train(dataclasses.replace(tiny, steps=120), tmp_path / "m.safetensors", seed=3)
     assert sorted(os.listdir(tmp_path)) == ["m.safetensors", "m.safetensors.png"]
