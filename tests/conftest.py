@@ -17,6 +17,12 @@ def seeded():
     torch.manual_seed(0)
 
 
+@pytest.fixture
+def elsewhere(tmp_path, monkeypatch):
+    """The test runs in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.fixture(scope="session")
 def model():
     return dl.load("v-cosine")

@@ -20,8 +20,7 @@ TOO_LONG = "cannot write" if os.name == "nt" else "too long"  # Windows gives an
 
 
 @pytest.fixture(autouse=True)
-def elsewhere(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def own_jupyter_data(elsewhere, tmp_path, monkeypatch):
     monkeypatch.setenv("JUPYTER_DATA_DIR", str(tmp_path / "jupyter"))
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import safetensors.torch
 import torch
+from mid_training import after_step, stopped_after
 
 import diffusion_lib as dl
 from diffusion_lib import unet
@@ -18,47 +19,30 @@ from diffusion_lib.models.checkpoints import shipped_path
 from diffusion_lib.runtime.files import write_numbered
 from diffusion_lib.runtime.tensors import HEADER, read_tensors
 from diffusion_lib.targets import FLOW
-from diffusion_lib.trainer import progress
 from diffusion_lib.training import EMA
 
 PICTURES = torch.arange(256, dtype=torch.uint8).view(4, 1, 8, 8)
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions and limits")
-
-
-@pytest.fixture(autouse=True)
-def elsewhere(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def at_step(step, action, patch):
-    update = EMA.update
-
-    def watched(ema, network):
-        update(ema, network)
-        if ema.updates == step:
-            action()
-
-    patch.setattr(EMA, "update", watched)
-    patch.setattr(progress, "SAVE_EVERY", 0)
+pytestmark = pytest.mark.usefixtures("elsewhere")
 
 
 @pytest.mark.parametrize("overwrite", [False, True])
 def test_a_second_run_to_the_same_file_is_refused_at_once(overwrite, tiny, monkeypatch):
     refusals = []
 
-    def second_run():
+    def second_run(*_):
         with pytest.raises(ValueError, match="another run is writing") as error:
             dl.train(tiny, Path("m").resolve(), data=PICTURES, seed=1, overwrite=overwrite)
         refusals.append(error)
 
-    at_step(5, second_run, monkeypatch)
+    after_step(monkeypatch, 5, second_run)
     assert dl.train(tiny, "m", data=PICTURES).training["seed"] == 0 and refusals
     assert sorted(os.listdir()) == ["m", "m.png"]
 
 
 @pytest.mark.parametrize("name", ["m", "m.png"])
 def test_a_file_that_appears_during_training_is_kept_and_so_is_the_run(name, tiny, monkeypatch):
-    at_step(5, lambda: Path(name).write_text("precious"), monkeypatch)
+    after_step(monkeypatch, 5, lambda *_: Path(name).write_text("precious"))
     with pytest.raises(ValueError, match="safe in m.resume"):
         dl.train(tiny, "m", data=PICTURES)
     assert Path(name).rename("moved").read_text() == "precious"
@@ -66,9 +50,8 @@ def test_a_file_that_appears_during_training_is_kept_and_so_is_the_run(name, tin
     assert dl.train(tiny, "m", data=PICTURES).shape == (1, 8, 8)
 
 
-def test_overwrite_says_when_it_starts_again(tiny, monkeypatch, capsys):
-    with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        at_step(15, sys.exit, patch)
+def test_overwrite_says_when_it_starts_again(tiny, capsys):
+    with stopped_after(15):
         dl.train(tiny, "m", data=PICTURES[:3])
     dl.train(tiny, "m", data=PICTURES, overwrite=True)
     assert "differs: data). It will be replaced: starting again" in capsys.readouterr().out
@@ -92,7 +75,7 @@ def test_sample_and_save_keep_a_file_that_is_not_theirs(model):
 def test_a_private_model_stays_private_with_all_that_is_made_from_its_data(tiny, monkeypatch):
     Path("m").touch(0o600)
     modes = []
-    at_step(15, lambda: modes.append(os.stat("m.resume").st_mode), monkeypatch)
+    after_step(monkeypatch, 15, lambda *_: modes.append(os.stat("m.resume").st_mode))
     dl.train(tiny, "m", data=PICTURES, overwrite=True)
     modes += [os.stat(name).st_mode for name in ("m", "m.png")]
     assert [mode & 0o777 for mode in modes] == [0o600] * 3

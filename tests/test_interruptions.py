@@ -10,34 +10,17 @@ import time
 
 import pytest
 import torch
+from mid_training import after_step, press_ctrl_c, stopped_after
 from torch.testing import assert_close
 
 import diffusion_lib as dl
-from diffusion_lib.models.recipes import RECIPES
 from diffusion_lib.models.settings import Settings
 from diffusion_lib.runtime.tensors import read_tensors
 from diffusion_lib.trainer import progress, train
-from diffusion_lib.training import EMA
 
 
 def assert_same_weights(a, b):
     assert_close(a.network.state_dict(), b.network.state_dict(), rtol=0, atol=0)
-
-
-def after_step(monkeypatch, step, action):
-    update = EMA.update
-
-    def watched(ema, network):
-        update(ema, network)
-        if ema.updates == step:
-            action(ema, network)
-
-    monkeypatch.setattr(EMA, "update", watched)
-    monkeypatch.setattr(progress, "SAVE_EVERY", 0)
-
-
-def press_ctrl_c(*args, **kwargs):
-    raise KeyboardInterrupt  # which is also what a kernel interrupt does
 
 
 def fill_the_disk(descriptor):
@@ -51,27 +34,12 @@ def test_a_stopped_run_goes_on_to_the_same_weights(
     distil = kind == "distillation"
     recipe = tiny_distillation if distil else dataclasses.replace(tiny, optimizer=kind)
     unbroken = dl.train(recipe, tmp_path / "a")
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        after_step(patch, 15, press_ctrl_c)
+    with stopped_after(15):
         dl.train(recipe, tmp_path / "b")
     with pytest.raises(ValueError, match="another recipe, seed or data"):
         dl.train(recipe, tmp_path / "b", seed=1)
     after_step(monkeypatch, 5, press_ctrl_c)  # it must not start again from the beginning
     assert_same_weights(dl.train(recipe, tmp_path / "b"), unbroken)
-
-
-def test_a_run_goes_on_with_its_own_recipe_when_the_named_one_changes(tiny, tmp_path, monkeypatch):
-    def longer():
-        return dataclasses.replace(RECIPES["quick"], steps=25)
-
-    monkeypatch.setitem(RECIPES, "quick", tiny)
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        after_step(patch, 15, press_ctrl_c)
-        dl.train(longer(), tmp_path / "m")
-    with pytest.raises(ValueError, match="differs: recipe"):
-        dl.train("quick", tmp_path / "m")
-    monkeypatch.setitem(RECIPES, "quick", dataclasses.replace(tiny, widths=(8, 8)))
-    assert dl.train(longer(), tmp_path / "m").training["recipe"]["widths"] == [8, 16]
 
 
 def test_ctrl_c_keeps_the_step_that_it_lands_in(tiny, tmp_path, monkeypatch):

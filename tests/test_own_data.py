@@ -7,6 +7,7 @@ import time
 import numpy as np
 import pytest
 import torch
+from mid_training import stopped_after
 from PIL import Image
 from torch import nn
 from torch.testing import assert_close
@@ -30,11 +31,7 @@ from diffusion_lib.training import EMA
 
 ROWS = torch.randn(41, 2, generator=torch.Generator().manual_seed(0))
 SHORT = dataclasses.replace(RECIPES["quick"], widths=(16,), steps=400, batch_size=64)
-
-
-@pytest.fixture(autouse=True)
-def elsewhere(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("elsewhere")
 
 
 class MyNet(nn.Module):
@@ -141,18 +138,6 @@ def test_a_torchvision_dataset_brings_its_class_names(transform, tiny):
     assert (dl.sample(model, ["cat"], seed=0).min() >= 0) == bool(transform)
 
 
-def stop_after(step, patch):
-    update = EMA.update
-
-    def watched(ema, network):
-        update(ema, network)
-        if ema.updates == step:
-            raise KeyboardInterrupt
-
-    patch.setattr(EMA, "update", watched)
-    patch.setattr(progress, "SAVE_EVERY", 0)
-
-
 def test_a_network_of_ones_own_trains_resumes_exactly_and_loads(tiny, monkeypatch):
     mine, tiny = MyNet(), dataclasses.replace(tiny, batch_size=2)  # 41 rows leave a batch of one
     options = {"data": TensorDataset(ROWS, torch.arange(41) % 2)}
@@ -160,8 +145,7 @@ def test_a_network_of_ones_own_trains_resumes_exactly_and_loads(tiny, monkeypatc
     tiny = dataclasses.replace(tiny, steps=30)
     unbroken = dl.train(tiny, "a", network=mine, **options)
     assert torch.equal(mine.first.weight, before) and torch.equal(stream, torch.get_rng_state())
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt, match="goes on"):
-        stop_after(15, patch)
+    with stopped_after(15):
         dl.train(tiny, "b", network=mine, **options)
     with pytest.raises(ValueError, match="what differs: network"):
         dl.train(tiny, "b", network=MyNet(nn.Tanh), **options)
@@ -184,8 +168,7 @@ def test_an_autoguided_run_resumes_exactly_on_either_side_of_its_early_network(t
     options = {"data": torch.rand(9, 1, 8, 8)}
     unbroken = dl.train(recipe, "a", **options)
     for step in 12, 25:
-        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            stop_after(step, patch)
+        with stopped_after(step):
             dl.train(recipe, "b", **options)
         assert dl.sample(dl.load("b.resume"), n=1).isfinite().all()
     drawn = dl.sample(dl.train(recipe, "b", **options), n=2, seed=0)
@@ -297,8 +280,7 @@ def test_minutes_end_on_time_across_a_stop_even_if_the_machine_slows_down(tiny, 
     for module in progress, sizing:
         monkeypatch.setattr(module, "time", fake := type(time)("time"))
         fake.monotonic = fake.perf_counter = lambda: clock[0]
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        stop_after(35, patch)
+    with stopped_after(35):
         dl.train(tiny, "m", data=ROWS, minutes=3)
     with pytest.raises(ValueError, match="time in minutes"):
         dl.train(tiny, "m", data=ROWS, minutes=4)

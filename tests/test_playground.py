@@ -21,10 +21,7 @@ from diffusion_lib.schedules import cosine
 from diffusion_lib.show.workbench import FIRST, NO_LABEL, Side, SweepPane
 from diffusion_lib.targets import V
 
-
-@pytest.fixture(autouse=True)
-def elsewhere(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("elsewhere")
 
 
 def paste(pane, **names):

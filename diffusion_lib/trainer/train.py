@@ -21,7 +21,7 @@ from diffusion_lib.trainer.examples import examples_of
 from diffusion_lib.trainer.methods import prepare
 from diffusion_lib.trainer.progress import finish
 from diffusion_lib.trainer.report import report
-from diffusion_lib.trainer.resuming import AnotherRun, resumed
+from diffusion_lib.trainer.resuming import AnotherRun, request, resumed
 from diffusion_lib.trainer.run import Job, Run
 from diffusion_lib.trainer.sizing import sized_for
 
@@ -81,6 +81,7 @@ def train(
             examples = None if data is None else examples_of(data, labels, size)
             job = Job(seed, device, examples and examples.in_the_rows_of(network), network)
             run = begin(recipe, job, minutes, unfinished, overwrite)
+            run.model.training.update(request(recipe, minutes))
             finish(run, unfinished, private_as=out)
             drawn, words, figures = report(run.model, job.data)
             run.model.training.update(figures)
@@ -104,11 +105,9 @@ def begin(
     overwrite: bool,
 ) -> Run:
     """The unfinished run, if it is this one, or else a new run."""
-    run = prepare(recipe, job)
-    contents(run.model, torch.float32)  # what cannot be saved is refused before the work
     if unfinished.exists():
         try:
-            run = resumed(unfinished, run, job, minutes)
+            run = resumed(unfinished, recipe, job, minutes)
         except AnotherRun as reason:
             if not overwrite:
                 raise ValueError(
@@ -116,14 +115,13 @@ def begin(
                     "--overwrite (in Python, overwrite=True)"
                 ) from None
             print(f"{reason}. It will be replaced: starting again from step 0.", flush=True)
-            run = prepare(recipe, job)
         else:
             print(f"Going on from step {run.step:,} of {run.steps:,}.", flush=True)
+            return run
+    run = prepare(recipe if minutes is None else sized_for(minutes, recipe, job), job)
+    contents(run.model, torch.float32)  # what cannot be saved is refused before the work
     if minutes is not None:
-        if not run.step:
-            run = prepare(sized_for(minutes, recipe, job), job)
-            print(f"For {minutes:g} minutes: {run.model}", flush=True)
-        run.model.training["minutes"] = float(minutes)
+        print(f"For {minutes:g} minutes: {run.model}", flush=True)
     return run
 
 
