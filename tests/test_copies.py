@@ -8,7 +8,7 @@ from torch.nn import functional as F
 import diffusion_lib as dl
 from diffusion_lib.data import five_modes, mnist
 from diffusion_lib.data.pixels import to_pixels
-from diffusion_lib.models.copies import nearest, verdict
+from diffusion_lib.models.copies import SLAB, closest_rows, nearest, one_of_each, verdict
 from diffusion_lib.models.images import to_picture
 
 
@@ -97,3 +97,34 @@ def test_the_verdict_claims_no_more_than_was_tested():
 def test_samples_of_another_shape_are_refused():
     with pytest.raises(ValueError, match="cannot compare"):
         nearest(torch.zeros(2, 3, 8, 8), torch.zeros(5, 1, 8, 8))
+
+
+@pytest.mark.parametrize("size", [1, 30, SLAB, 2 * SLAB + 5])
+def test_the_search_by_slabs_finds_what_a_full_search_does(size):
+    rows, points = torch.randn(size, 3).double(), torch.randn(120, 3).double()
+    rows[::SLAB] = points[0] + 1e-3 * rows[::SLAB]  # neighbours at one place in every slab
+    distances, index = closest_rows(points, rows, 50)
+    expected = torch.cdist(points, rows).topk(min(50, size), largest=False)
+    assert torch.equal(index, expected.indices) and torch.allclose(distances, expected.values)
+
+
+@pytest.mark.parametrize("columns", [1, 12, 37])
+def test_repeated_rows_count_once(columns):
+    rows = (torch.randint(2, (columns, 3001)).double() / 3).T.repeat(3, 1)
+    kept, expected = rows[one_of_each(rows)], rows.unique(dim=0)
+    assert len(kept) == len(expected) and torch.equal(kept.unique(dim=0), expected)
+
+
+@pytest.mark.parametrize("white", [1.0, 255.0, 255])
+def test_numbers_from_0_up_are_refused_beside_bytes(white):
+    pixels = to_pixels(frames(20, 1))
+    numbers = pixels / 255 * white if isinstance(white, float) else pixels.long()
+    for pair in (numbers[:5], pixels), (pixels[:5], numbers):
+        with pytest.raises(ValueError, match=r"pictures in \[−1, 1\].*2 \* x - 1"):
+            nearest(*pair)
+    assert nearest(numbers[:5], numbers).is_copy.all() and nearest(pixels[:5], pixels).is_copy.all()
+
+
+def test_pale_pictures_are_not_taken_for_another_range():
+    pale = frames(20, 1) / 2 + 0.5
+    assert pale.min() > 0 and nearest(pale[:5], to_pixels(pale)).is_copy.all()

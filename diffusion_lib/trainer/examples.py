@@ -85,7 +85,8 @@ def examples_of(data: Any, labels: Any = None, size: int | None = None) -> Examp
     if values.ndim == 4:
         return Examples(values, conditions, Rescaled.spanning(values), condition, (-1.0, 1.0))
     codec = Rescaled.standardising(values)
-    reach = 1.5 * float(codec.encode(values).abs().max())  # samples may lie a little outside
+    extremes = codec.encode(torch.stack([values.amin(0), values.amax(0)]))
+    reach = 1.5 * float(extremes.abs().max())  # samples may lie a little outside
     if not math.isfinite(reach):
         raise ValueError("data holds numbers too large to work with: divide them by a constant")
     return Examples(values, conditions, codec, condition, (-reach, reach))

@@ -6,6 +6,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from diffusion_lib.data.pixels import to_pixels
 from diffusion_lib.models.copies import Nearest, nearest, verdict
 from diffusion_lib.models.images import contact_sheet
 from diffusion_lib.models.model import Model
@@ -69,8 +70,10 @@ def over_rows(model: Model, data: Examples) -> Report:
 
 def beside_pictures(model: Model, data: Examples) -> Report:
     x, columns = model.codec.encode(in_columns(model, data, ROWS)), columns_for(model)
-    in_bytes = data.values.dtype == torch.uint8
-    found = nearest(x, data.values if in_bytes else model.codec.encode(data.values))
+    if data.values.dtype == torch.uint8:
+        found = nearest(to_pixels(x), data.values)
+    else:
+        found = nearest(x, model.codec.encode(data.values))
     pairs = [
         model.codec.to_images(images[: ROWS * columns]).unflatten(0, (ROWS, columns))
         for images in (x, found.images)
