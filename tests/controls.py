@@ -3,10 +3,14 @@
 import gc
 import re
 
+from diffusion_lib.show.drawings import Drawing, line
 from diffusion_lib.show.explorer import Explorer
+from diffusion_lib.show.pad import Pad
 
 
 def extremes(control):
+    if isinstance(control, Pad):  # nothing, and a dot
+        return Drawing(), Drawing((line((0, 0), pen=next(iter(control.pens))),))
     if hasattr(control, "options"):
         return control.options[0], control.options[-1]
     return control.min, control.max

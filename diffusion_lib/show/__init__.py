@@ -2,6 +2,7 @@
 
 from diffusion_lib.show.explorer import explore, record
 from diffusion_lib.show.grids import Screen, digits
+from diffusion_lib.show.pad import digit_pad, shape_pad
 from diffusion_lib.show.panels import arrows, bars, cloud, curves, histogram, paths, rotation
 from diffusion_lib.show.pictures import figure
 from diffusion_lib.show.scrubbing import film, replay, scrubber, strip
@@ -15,6 +16,7 @@ __all__ = [
     "bars",
     "cloud",
     "curves",
+    "digit_pad",
     "digits",
     "explore",
     "figure",
@@ -28,6 +30,7 @@ __all__ = [
     "samples",
     "scores",
     "scrubber",
+    "shape_pad",
     "source",
     "strip",
     "table",

@@ -1,17 +1,23 @@
 """The explorer: controls that rerun a function and show what it returns."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
 import ipywidgets
 
 from diffusion_lib.samplers import State
-from diffusion_lib.show.board import Board, Pane, failure, row
+from diffusion_lib.show.board import PIXEL, Board, Pane, failure, row
+from diffusion_lib.show.drawings import NothingDrawn
 from diffusion_lib.show.pictures import Picture
 from diffusion_lib.show.scrubbing import Scrubber
 
+Shown = Picture | Scrubber
+Draw = Callable[..., Shown | Iterator[Shown]]
+AUTOPLAY = f"""<img src="{PIXEL}" alt="" hidden onload="
+if (!matchMedia('(prefers-reduced-motion)').matches)
+  this.parentNode?.querySelector('.dl-scrubber button').click()">"""
 running: ContextVar[Pane | None] = ContextVar("running", default=None)
 
 
@@ -31,10 +37,9 @@ def in_words(name: str, value: object) -> str:
 
 
 class Explorer(Board):
-    def __init__(
-        self, draw: Callable[..., Picture | Scrubber], controls: dict[str, Any], button: str | None
-    ) -> None:
+    def __init__(self, draw: Draw, controls: dict[str, Any], button: str | None) -> None:
         self.draw, self.controls = draw, controls
+        self.result: Shown | None = None
         self.seed = 0 if button else None
         top = list(controls.values())
         for name, control in controls.items():
@@ -60,8 +65,11 @@ class Explorer(Board):
         self.pane.begin()
         started, token = time.monotonic(), running.set(self.pane)
         try:
-            self.result = self.draw(**values | seed)
-            self.view.value = self.result.html()
+            self.result = self.present(self.draw(**values | seed))
+        except NothingDrawn as notice:
+            self.view.value = ""
+            self.pane.answer(str(notice))
+            return
         except BaseException as error:  # an interrupt too
             self.view.value = ""  # the old picture is not of these settings
             self.pane.answer(failure(error))
@@ -76,16 +84,28 @@ class Explorer(Board):
         self.settings = ", ".join(chosen + seeds)
         self.update_still()
 
-    def still(self) -> tuple[Picture | Scrubber, str]:
-        return self.result, self.settings
+    def present(self, drawn: Shown | Iterator[Shown]) -> Shown:
+        """Show a picture, or each of several as it comes. Return the last."""
+        if not isinstance(drawn, Iterator):
+            self.view.value = drawn.html()
+            return drawn
+        last = None
+        for last in drawn:
+            self.view.value = last.html() + AUTOPLAY * isinstance(last, Scrubber)
+            self.pane.answer("working")  # so that the browser does not dim it as out of date
+        if last is None:
+            raise ValueError("the function yielded no picture")
+        return last
+
+    def still(self) -> tuple[Shown, str] | None:
+        return (self.result, self.settings) if self.result else None
 
 
-def explore(
-    draw: Callable[..., Picture | Scrubber], button: str | None = None, **controls: Any
-) -> Explorer:
-    """Show what `draw` returns, a picture or a scrubber, under ipywidgets controls.
+def explore(draw: Draw, button: str | None = None, **controls: Any) -> Explorer:
+    """Show what `draw` returns, a picture or a scrubber, under ipywidgets controls or pads.
 
     `draw` gets each control's value by its name, now and at every change. With a `button`, it is
     also given a `seed`, which each press moves on by one. A saved notebook keeps the last picture.
+    A slow `draw` may yield pictures instead, and each is shown as it comes; a scrubber plays.
     """
     return Explorer(draw, controls, button)

@@ -42,7 +42,8 @@ show.digits(
 r"""
 Only if we know the noise. So we will train a network to guess it. The result is the *denoising
 diffusion probabilistic model*, DDPM. By the end you will have written its loss and its sampling
-step, trained one on points, and drawn digits. **Two classes of about 50 minutes**, with a break marked.
+step, drawn digits with it, and taught one a shape that you draw yourself. **Two classes of about 50
+minutes**, with a break marked, and 30 minutes more to build both loops from nothing.
 
 ## Part 1: the loss
 
@@ -223,30 +224,83 @@ show.figure(
     alt="Two nearly equal fields of arrows, which point away from the five blurred clusters.",
 )
 
-# %% [markdown] slides=["Noisy data is an average of bumps", "", "", "* Tweedie's formula"]
+# %% [markdown]
 r"""
-Reversed, the arrows lead uphill, towards where noisy data is dense. That is exact. Let $p(x_t)$ be
-the density of the noisy data. It is an average of Gaussian bumps, one for each $x_0$:
+### The arrows are a slope
 
-$$p(x_t) = \int p(x_t \mid x_0)\,p(x_0)\,dx_0, \qquad
-p(x_t \mid x_0) \propto \exp\!\Big(-\frac{\|x_t - \sqrt{\bar\alpha_t}\,x_0\|^2}{2(1-\bar\alpha_t)}\Big).$$
+Reversed, the arrows lead uphill, towards where noisy data is dense. That is exact, and one small
+case shows why. Let the data be a single number, −1 or +1 with equal chance. Take a level with
+signal 0.8 and noise 0.6. Then the density $p(x_t)$ of the noisy data is the average of two Gaussian
+bumps, at −0.8 and +0.8. We see $x_t = 0.4$. What was the noise?
 
-Here $\propto$ means "up to a constant factor", and $\|\cdot\|$ is a vector's length. The gradient
-$\nabla$ of one bump with respect to $x_t$ is, by the chain rule, the bump itself times
+| if $x_0$ was | then $\varepsilon = (0.4 - 0.8\,x_0)/0.6$ | its bump's height here, $e^{-\varepsilon^2/2}$ | its share of the two heights |
+|---|---|---|---|
+| +1 | −0.67 | 0.801 | 0.855 |
+| −1 | +2.00 | 0.135 | 0.145 |
 
-$$-\frac{x_t - \sqrt{\bar\alpha_t}\,x_0}{1-\bar\alpha_t} = -\frac{\varepsilon}{\sqrt{1-\bar\alpha_t}}.$$
+The shares say how likely each $x_0$ now is; that is Bayes' rule. So the best guess is
+$\hat\varepsilon = 0.855 \times (-0.67) + 0.145 \times 2.00 = -0.28$. Reverse it, and divide by the noise
+weight: $0.28/0.6 = 0.47$. Now look at the slope of $\log p$ at the same place.
+"""
 
-The gradient of the average is the average of those gradients. Divide it by $p(x_t)$:
+# %% slides=["The predicted noise is a slope"]
+line = torch.linspace(-2.5, 2.5, 501)
+bumps = {
+    f"from ${x0:+}$": torch.distributions.Normal(0.8 * x0, 0.6).log_prob(line).exp() / 2
+    for x0 in (-1, 1)
+}
+density = sum(bumps.values())
+slope = (density[291].log() - density[289].log()) / 0.02  # from 0.39 to 0.41
+tangent = density[290].log() + slope * (line - 0.4)
+show.figure(
+    show.curves(line, {"p": density, **bumps}, "$x_t$", "density", cursor=0.4, ylim=(0, 0.55)),
+    show.curves(
+        line,
+        {"log p": density.log(), f"slope {slope:.2f}": tangent},
+        "$x_t$",
+        "log density",
+        cursor=0.4,
+        ylim=(-2.5, -0.5),
+    ),
+    alt="Two bumps add up to a density with two humps. At 0.4 its logarithm climbs towards the right hump, with slope 0.47.",
+)
 
-$$\frac{\nabla p(x_t)}{p(x_t)} = \int \Big(-\frac{\varepsilon}{\sqrt{1-\bar\alpha_t}}\Big)\,
-\underbrace{\frac{p(x_t \mid x_0)\,p(x_0)}{p(x_t)}}_{p(x_0 \mid x_t),\ \text{by Bayes' rule}}\,dx_0.$$
+# %% [markdown] slides=["One bump", "", "Noisy data is an average of bumps", "", "* Tweedie's formula"]
+r"""
+The same 0.47. Here is why, for any data, in three steps. The gradient $\nabla$ is the slope with
+respect to $x_t$, with one entry for each coordinate.
 
-The left side is $\nabla \log p(x_t)$. The right side is a mean over the $x_0$ that could have led to $x_t$:
+**1. The slope of one bump.** Given $x_0$, the noisy point is a Gaussian around $\sqrt{\bar\alpha_t}\,x_0$.
+With $\|\cdot\|$ for a vector's length, and a constant $C$,
+
+$$p(x_t \mid x_0) = C\,\exp\!\Big(-\frac{\|x_t - \sqrt{\bar\alpha_t}\,x_0\|^2}{2(1-\bar\alpha_t)}\Big).$$
+
+The slope of $e^f$ is $e^f$ times the slope of $f$. And by the jump,
+$x_t - \sqrt{\bar\alpha_t}\,x_0 = \sqrt{1-\bar\alpha_t}\;\varepsilon$, where $\varepsilon$ is the noise
+that this $x_0$ would have needed: the table's second column. So
+
+$$\nabla p(x_t \mid x_0) = p(x_t \mid x_0)\cdot\Big(-\frac{x_t - \sqrt{\bar\alpha_t}\,x_0}{1-\bar\alpha_t}\Big)
+= p(x_t \mid x_0)\cdot\Big(-\frac{\varepsilon}{\sqrt{1-\bar\alpha_t}}\Big).$$
+
+**2. Add up the bumps.** There is one for each $x_0$, weighted by its chance $p(x_0)$. (For
+continuous data the sum is an integral, and nothing else changes.) The slope of a sum is the sum of the slopes:
+
+$$p(x_t) = \sum_{x_0} p(x_0)\,p(x_t \mid x_0), \qquad
+\nabla p(x_t) = \sum_{x_0} p(x_0)\,p(x_t \mid x_0)\cdot\Big(-\frac{\varepsilon}{\sqrt{1-\bar\alpha_t}}\Big).$$
+
+**3. Divide by $p(x_t)$.** On the left, $\nabla p / p$ is the slope of $\log p$. On the right, each
+bump's height becomes its share of the total: the table's last column.
+
+$$\nabla \log p(x_t) = \sum_{x_0}
+\underbrace{\frac{p(x_0)\,p(x_t \mid x_0)}{p(x_t)}}_{\text{the share, } p(x_0 \mid x_t)}
+\cdot\Big(-\frac{\varepsilon}{\sqrt{1-\bar\alpha_t}}\Big).$$
+
+Each $\varepsilon$ times its share, added up, is the conditional mean that the network learns:
 
 $$\nabla \log p(x_t) = -\frac{\mathbb E[\varepsilon \mid x_t]}{\sqrt{1-\bar\alpha_t}}.$$
 
 This is **Tweedie's formula**, and the left side is called the **score**. To predict the noise is to
-learn which way the data gets more likely. Autograd can check it:
+learn which way the data gets more likely. Autograd can check it on our five modes:
 """
 
 # %%
@@ -284,7 +338,7 @@ show.figure(
     alt="From t = 999 all estimates fall on one central spot, from 400 between the clusters, from 50 on them.",
 )
 
-# %% [markdown] slides=["Precisions add", "The mean leans to the sharper clue", "* The DDPM step"]
+# %% [markdown]
 r"""
 From pure noise, every estimate is the mean of the whole data set, a place where there is no data.
 An average is a good sample only when little doubt is left. So we take a *small* step towards it, and
@@ -303,22 +357,61 @@ Suppose for a moment that we knew $x_0$. Then we would have two clues about $x'$
 | it came from $x_0$ | $x' = \sqrt{\bar\alpha'}\,x_0 + \sqrt{1-\bar\alpha'}\,\varepsilon'$ | $\sqrt{\bar\alpha'}\,x_0$ | $1-\bar\alpha'$ |
 | it led to $x_t$ | $x_t = \sqrt{\alpha}\,x' + \sqrt{\beta}\,z$ | $x_t/\sqrt\alpha$ | $\beta/\alpha$ |
 
-Two Gaussian clues combine into one Gaussian, the *posterior* ([appendix A](A_probability.ipynb)).
-Call 1/variance the *precision*. The precisions add, which gives the posterior's variance
-$\tilde\beta$, "beta tilde". Use $\alpha\bar\alpha' = \bar\alpha$, and then $\beta + \alpha = 1$:
+For the second clue we solved for $x'$. Dividing by $\sqrt\alpha$ divides the noise's variance by $\alpha$.
+
+A good $x'$ must fit both clues, so Bayes' rule multiplies their two curves. The product is again a
+Gaussian, called the *posterior*. Call 1/variance the *precision*; then there are two rules
+([appendix A](A_probability.ipynb) proves them). **The precisions add. The mean is the average of the
+clues, each weighted by its share of the precision.**
+
+Try a very long step, with $\bar\alpha' = 0.8$ and $\bar\alpha = 0.4$, so that $\alpha = \beta = 0.5$.
+Let $x_0 = 1$ and $x_t = -0.5$. The first clue says 0.89, with precision $1/0.2 = 5$. The second says
+−0.71, with precision 1. Together they have precision 6, and the mean
+$\frac56 \times 0.89 + \frac16 \times (-0.71) = 0.63$. Multiplying the curves agrees:
+"""
+
+# %% slides=["Two clues, and their product"]
+earlier = torch.linspace(-3, 3, 601)
+clues = {
+    "x0 says": torch.distributions.Normal(0.8**0.5, 0.2**0.5).log_prob(earlier).exp(),
+    "$x_t$ says": torch.distributions.Normal(-0.5 / 0.5**0.5, 1.0).log_prob(earlier).exp(),
+}
+product = clues["x0 says"] * clues["$x_t$ says"]
+posterior = product / torch.trapezoid(product, earlier)  # scaled to an area of 1
+show.figure(
+    show.curves(
+        earlier,
+        {f"both: peak at {earlier[posterior.argmax()]:.2f}": posterior, **clues},
+        "the earlier point, x′",
+        "density",
+    ),
+    alt="A narrow curve at 0.89 and a wide one at −0.71. Their product is narrower than either, and peaks at 0.63.",
+)
+
+# %% [markdown] slides=["Precisions add", "The posterior's variance", "The mean leans to the sharper clue", "* The DDPM step"]
+r"""
+Now the same in letters. The posterior's variance is called $\tilde\beta$, "beta tilde". Add the
+precisions, over a common denominator:
 
 $$\frac1{\tilde\beta} = \frac{1}{1-\bar\alpha'} + \frac{\alpha}{\beta}
-= \frac{\beta + \alpha - \bar\alpha}{(1-\bar\alpha')\,\beta}
-\qquad\Longrightarrow\qquad \tilde\beta = \frac{1-\bar\alpha'}{1-\bar\alpha}\,\beta.$$
+= \frac{\beta + \alpha - \alpha\bar\alpha'}{(1-\bar\alpha')\,\beta}.$$
 
-Its mean is the average of the two clues, each weighted by its share of the precision:
+On top, $\beta + \alpha = 1$ and $\alpha\bar\alpha' = \bar\alpha$, which leaves $1-\bar\alpha$. Turn it over:
 
-$$\mu = \frac{\tilde\beta}{1-\bar\alpha'}\,\sqrt{\bar\alpha'}\,x_0 + \frac{\tilde\beta\,\alpha}{\beta}\,\frac{x_t}{\sqrt\alpha}
-= \frac{\sqrt{\bar\alpha'}\,\beta}{1-\bar\alpha}\,x_0 + \frac{\sqrt\alpha\,(1-\bar\alpha')}{1-\bar\alpha}\,x_t.$$
+$$\tilde\beta = \frac{1-\bar\alpha'}{1-\bar\alpha}\,\beta.$$
+
+A clue's share is its precision divided by the total, $1/\tilde\beta$. For the first clue that is
+$\tilde\beta/(1-\bar\alpha') = \beta/(1-\bar\alpha)$. For the second it is
+$\tilde\beta\,\alpha/\beta = \alpha\,(1-\bar\alpha')/(1-\bar\alpha)$. With the numbers above, these are
+$\frac56$ and $\frac16$ again. So the mean is
+
+$$\mu = \underbrace{\frac{\beta}{1-\bar\alpha}}_{\text{share}}\cdot\underbrace{\sqrt{\bar\alpha'}\,x_0}_{\text{clue}}
+\;+\; \underbrace{\frac{\alpha\,(1-\bar\alpha')}{1-\bar\alpha}}_{\text{share}}\cdot\underbrace{\frac{x_t}{\sqrt\alpha}}_{\text{clue}}.$$
 
 We do not know $x_0$, so we use $\hat x_0$. Since $\mu$ is linear in $x_0$, the right mean for $x_0$
 gives the right mean for $x'$. We ignore only the doubt about $x_0$, which hardly matters when the
-step is small. This is the DDPM step:
+step is small. To draw from the posterior, add $\sqrt{\tilde\beta}$ times fresh noise $z$ to its mean.
+This is the DDPM step:
 
 $$\boxed{\,x' = \frac{\sqrt{\bar\alpha'}\,\beta}{1-\bar\alpha}\,\hat x_0 + \frac{\sqrt\alpha\,(1-\bar\alpha')}{1-\bar\alpha}\,x_t + \sqrt{\tilde\beta}\;z\,}$$
 
@@ -499,6 +592,162 @@ r"""
 
 At 0 the ten digits are almost the same, like the points on their one spot. Well above 1 they grow
 stray strokes: there is more noise in the image than the network was told to expect.
+
+</details>
+
+## Draw your own data
+
+Nothing above knew that the data was five modes, or digits. So draw some data of your own, and build
+the whole of DDPM for it: both loops, from plain tensors, with no `fit` and no `trajectory`. (To play
+first, skip to the pad below. It uses the library's loops until yours pass.)
+
+### Exercise: build the training loop
+
+Each step takes 512 random rows of `data`, and gives each row its own time and its own noise.
+`alpha_bars[t]` is $\bar\alpha_t$. The network wants `t` and `labels` as whole numbers of shape
+`(512,)`, and the labels are all 0.
+"""
+
+
+# %% tags=["exercise"]
+def my_training_loop(network, optimizer, data, alpha_bars, steps):
+    """Train the network for this many steps. Return a list of their losses, as plain numbers."""
+    ...
+
+
+training_loop = check("training_loop", my_training_loop)
+
+# %% [markdown]
+r"""
+<details><summary>Hint</summary>
+
+Follow the four numbered steps at the start of Part 1, and then let the optimizer take a step.
+
+</details>
+<details><summary>Second hint</summary>
+
+`torch.randint(n, (512,))` draws row numbers, and times too. `alpha_bars[t, None]` is a column, which
+multiplies the points row by row. The optimizer needs `zero_grad`, `backward` and `step`, in that order.
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_training_loop(network, optimizer, data, alpha_bars, steps):
+    losses = []
+    for _ in range(steps):
+        x0 = data[torch.randint(len(data), (512,))]
+        t = torch.randint(len(alpha_bars), (512,))
+        eps, alpha_bar = torch.randn_like(x0), alpha_bars[t, None]
+        x_t = alpha_bar.sqrt() * x0 + (1 - alpha_bar).sqrt() * eps
+        loss = ((network(x_t, t, torch.zeros_like(t)) - eps) ** 2).mean()
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        losses.append(loss.item())
+    return losses
+```
+
+</details>
+
+### Exercise: build the sampling loop
+
+`x` is noise, and `times` is a falling list such as `[999, 950, …, 1]`. Step from each time to the
+next, and from the last one to clean data. You may call `reverse_step`.
+"""
+
+
+# %% tags=["exercise"]
+def my_sampling_loop(network, x, alpha_bars, times):
+    """A list of tensors: the first x, and then x after each step."""
+    ...
+
+
+sampling_loop = check("sampling_loop", my_sampling_loop)
+
+# %% [markdown]
+r"""
+<details><summary>Hint</summary>
+
+The network gives $\hat\varepsilon$, but the step wants $\hat x_0$. And what is $\bar\alpha'$ for clean data?
+
+</details>
+<details><summary>Second hint</summary>
+
+The formula at the top of this page gives $\hat x_0$. List the $\bar\alpha$ of every time first, with
+`torch.tensor(1.0)` at the end. `torch.full((len(x),), time)` gives each point the same time.
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_sampling_loop(network, x, alpha_bars, times):
+    xs, bars = [x], [*alpha_bars[times], torch.tensor(1.0)]
+    for time, alpha_bar, alpha_bar_to in zip(times, bars, bars[1:]):
+        t = torch.full((len(x),), time)
+        eps = network(x, t, torch.zeros_like(t))
+        x0 = (x - (1 - alpha_bar).sqrt() * eps) / alpha_bar.sqrt()
+        x = reverse_step(x, x0, alpha_bar, alpha_bar_to, torch.randn_like(x))
+        xs.append(x)
+    return xs
+```
+
+</details>
+
+### Predict, then draw
+
+Press **Clear**, and draw on the pad: your initial, a cat, anything. A second after you lift the pen,
+a new network starts to learn points scattered along your ink. It trains in ten short rounds, and after
+each we sample from it. Which will it get right first, the outline or the details? And what will it make
+of a single dot?
+
+(With no mouse or touch screen, Tab to the pad. The arrow keys move the pen, and Space puts it down and lifts it.)
+"""
+
+
+# %% slides=["A network learns a drawing"]
+def learn_points(points):
+    """After each round of training: the steps so far, the loss, and a run of the sampler."""
+    torch.manual_seed(0)
+    network = MLP(width=64, octaves=4)  # it also sees sines of x, which help it with thin lines
+    optimizer, alpha_bars = torch.optim.Adam(network.parameters()), schedule.alpha_bars.float()
+    times = [round(999 * (i / 40) ** 2) for i in range(40, 0, -1)]  # shorter steps near the end
+    for done in range(150, 1501, 150):
+        optimizer.param_groups[0]["lr"] = 0.02 * (1.05 - done / 1500)
+        losses = training_loop(network, optimizer, points, alpha_bars, 150)
+        with torch.no_grad():
+            xs = sampling_loop(network, torch.randn(1000, 2), alpha_bars, times)
+        yield done, sum(losses) / 150, dict(zip([*times, 0], xs, strict=True))
+
+
+def watch(shape):
+    points, learning = shape.points(20_000), []
+    ink = points[:1500]
+    for done, loss, xs in learn_points(points):
+        learning.append(show.cloud(xs[0], f"{done} steps: loss {loss:.2f}", behind=ink))
+        yield show.figure(learning[-1], alt=f"Samples after {done} steps, over the drawing.")
+    flowing = [show.cloud(xs[t], f"t = {t}", behind=ink) for t in list(xs)[-28::3]]
+    whose = f"{training_loop.whose} training and {sampling_loop.whose} sampling"
+    yield show.scrubber(
+        show.film("as the network trains", learning),
+        show.film("as the trained network samples", flowing),
+        captions=(f"frame {number}, with {whose}" for number in range(1, 11)),
+        start=-1,
+        alt="As training goes on, the samples gather on the drawing. In the trained sampler, a round cloud of noise flows into it.",
+    )
+
+
+show.explore(watch, shape=show.shape_pad("face"))
+
+# %% [markdown]
+r"""
+<details><summary>Answer</summary>
+
+The outline. The samples soon cover the right region, and most of the training goes into making the
+lines thin and the gaps empty. Drag the slider: sampling goes in the same order, from coarse to fine.
+
+A dot is the easiest data there is. Almost only one $x_0$ can lie behind any $x_t$, so the noise can be
+worked out, and the loss falls close to zero.
 
 </details>
 
