@@ -8,7 +8,7 @@ from pathlib import Path
 import nbformat
 import pytest
 from nbformat.v4 import new_code_cell
-from solutions import exercises, solve
+from solutions import HEADING, exercises, prose_around, solve
 
 from authoring import ROOT
 from authoring.notebooks import SOURCES, WIDGET, built_path, read_source
@@ -37,6 +37,23 @@ def test_source_and_notebook_agree(source):
     assert content(built(source)) == content(read_source(source)), (
         "run `python -m authoring notebooks`"
     )
+
+
+@pytest.mark.parametrize(
+    "source",
+    [source for source in SOURCES if HEADING.search(source.read_text(encoding="utf-8"))],
+    ids=lambda source: source.stem,
+)
+def test_exercises_show_their_depth_and_have_two_hints(source):
+    marks = []
+    for _, above, below in prose_around(read_source(source)):
+        [mark] = HEADING.findall(above)
+        marks.append(mark)
+        assert re.findall("<summary>(.*)</summary>", below)[:3] == ["Hint 1", "Hint 2", "Solution"]
+    depths, paths = map(set, zip(*marks, strict=True))
+    assert "core" in paths
+    if "01" <= source.stem[:2] <= "14":
+        assert depths == {"write", "find", "build"}
 
 
 @each_lesson

@@ -11,7 +11,7 @@ import torch
 
 from diffusion_lib.course.exercises import EXERCISES
 from diffusion_lib.course.exercises.calling import call
-from diffusion_lib.course.exercises.comparison import compare
+from diffusion_lib.course.exercises.comparison import agree, compare
 from diffusion_lib.course.exercises.kinds import Exercise, Fault, Stage, Unanswered
 from diffusion_lib.runtime.arguments import choose
 from diffusion_lib.runtime.devices import set_up_cpu
@@ -66,6 +66,20 @@ def check(name: str, answer: Callable[..., Any]) -> Checked:
 
 def judge(exercise: Exercise | Stage, answer: Callable[..., Any]) -> Verdict:
     """Whether `answer` passes, and what to tell the learner. Only an interrupt gets out."""
+    verdict, planted = verdict_on(exercise, answer), exercise.planted
+    if verdict.passed or not planted:
+        return verdict
+    with torch.random.fork_rng(devices=[]), torch.enable_grad():
+        if isinstance(exercise, Exercise):
+            unmended = agree(exercise, answer, planted.function)
+        else:
+            unmended = verdict == verdict_on(exercise, planted.function)
+    if unmended:
+        return Verdict(False, f"○ Not answered yet: the fault is still there. {planted.symptom}")
+    return verdict
+
+
+def verdict_on(exercise: Exercise | Stage, answer: Callable[..., Any]) -> Verdict:
     try:
         # The same verdict each time, and the lesson's random numbers stay as they were.
         with torch.random.fork_rng(devices=[]), torch.enable_grad():

@@ -30,7 +30,7 @@ adding noise. Every digit that we destroy this way leaves a trail of examples to
 the **forward process**. It has no network, and nothing in it is learned.
 
 By the end you will be able to take an image to any noise level in one line, and to read the symbols
-$\beta$, $\alpha$, $\bar\alpha$ and SNR. **About 40 minutes.**
+$\beta$, $\alpha$, $\bar\alpha$ and SNR. **About 50 minutes**, and 10 more for the extra exercise.
 
 ## One step
 
@@ -98,21 +98,52 @@ end, so we must be able to draw from it without knowing the data.
 
 Now take $T = 1000$ steps. The list of their $\beta$s is the **schedule**, the first of our four
 pieces. The classic one rises in a straight line from 0.0001 to 0.02, so it is called *linear*.
+
+### Exercise (build, core): the chain
+
+Take the points through steps $0, 1, \dots, t$. Each step has its own $\beta$, and starts where the
+last one ended. The result is random, so the check sends thousands of points through your chain and
+looks at where they land.
+"""
+
+
+# %% tags=["exercise"]
+def my_chain(x, betas, t):
+    """x after steps 0, 1, …, t. `betas` holds every step's β, and t is a whole number."""
+    ...
+
+
+chain = check("chain", my_chain)
+
+# %% [markdown]
+r"""
+<details><summary>Hint 1</summary>
+
+You have `one_step` already. How many times must it run for $t = 0$? For $t = 2$?
+
+</details>
+<details><summary>Hint 2</summary>
+
+Loop over the first `t + 1` entries of `betas`, and each time replace `x` by the step's result.
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_chain(x, betas, t):
+    for beta in betas[: t + 1]:
+        x = one_step(x, beta)
+    return x
+```
+
+</details>
 """
 
 # %% slides=["The chain"]
 betas = torch.linspace(1e-4, 0.02, 1000)
-
-
-def chain(x, t):
-    """Take steps 0, 1, …, t."""
-    for beta in betas[: t + 1]:
-        x = one_step(x, beta)
-    return x
-
-
+print(f"made by {chain.whose} chain")
 show.figure(
-    *(show.cloud(chain(points, t), f"t = {t}") for t in (0, 40, 150, 999)),
+    *(show.cloud(chain(points, betas, t), f"t = {t}") for t in (0, 40, 150, 999)),
     alt="The spiral is sharp at t = 0, blurred at 40, gone at 150 and a round cloud at 999.",
 )
 
@@ -142,7 +173,7 @@ Here $x_0$ is the clean data, as it was before any step. (That is just its name 
 steps from 0, so "$x_t$ at $t = 0$" has had one tiny step already.) Everything else in the course is
 built on the boxed line: **a noisy image is a weighted mix of the clean image and one sample of noise.**
 
-### Exercise: the jump
+### Exercise (write, core): the jump
 
 Write the boxed formula. Step $t$ itself is part of the product.
 """
@@ -158,7 +189,13 @@ jump = check("jump", my_jump)
 
 # %% [markdown]
 r"""
-<details><summary>Hint</summary>
+<details><summary>Hint 1</summary>
+
+First find the one number $\bar\alpha_t$. For `betas = [0.1, 0.2, 0.3]` and $t = 1$ it is
+$0.9 \times 0.8 = 0.72$.
+
+</details>
+<details><summary>Hint 2</summary>
 
 `1 - betas` holds every $\alpha$, and `.cumprod(0)` gives the running products of a tensor. Take
 entry `t` of those. Both weights need a square root.
@@ -183,7 +220,7 @@ them to $t = 300$ both ways.
 
 # %% slides=["The chain and the jump agree"]
 two_values = torch.tensor([-2.0, 2.0]).repeat(25_000)
-by_chain = chain(two_values, 300)
+by_chain = chain(two_values, betas, 300)
 by_jump = jump(two_values, torch.randn_like(two_values), betas, 300)
 
 show.figure(
@@ -208,6 +245,104 @@ show.table(["points that started at 2", "mean", "standard deviation"], started_a
 # %% [markdown]
 r"""
 They agree to within the error of a sample this size. We will not run the chain forwards again.
+
+### Exercise (find, core): a spoilt batch
+
+Training takes a batch of images and gives **each image its own $t$**. The function below is meant
+to do that. It raises no error, and its formula is right. But look at the picture beneath it: the first
+digit should be clean, and the last pure noise. Find the fault and mend it, then run both cells again.
+"""
+
+
+# %% tags=["exercise"]
+def my_noisy_batch(x0, eps, betas, t):
+    """x0 and eps have shape (images, 1, height, width). t holds one timestep for each image."""
+    alpha_bar = (1 - betas).cumprod(0)[t]
+    return alpha_bar.sqrt() * x0 + (1 - alpha_bar).sqrt() * eps
+
+
+noisy_batch = check("noisy_batch", my_noisy_batch)
+
+# %%
+batch, batch_t = mnist("test")[0][:28], torch.arange(28) * 37
+noised_batch = my_noisy_batch(batch, torch.randn_like(batch), betas, batch_t)
+show.digits(
+    {"clean": batch[::3], "noised": noised_batch[::3]},
+    [f"t = {t}" for t in batch_t[::3]],
+    alt="Ten of the batch's 28 digits. Until the fault is mended, each is clean at its left edge "
+    "and pure noise at its right, whatever its t.",
+)
+
+# %% [markdown]
+r"""
+<details><summary>Hint 1</summary>
+
+The noise does rise, but along what? Print the shapes of `alpha_bar` and `x0`.
+
+</details>
+<details><summary>Hint 2</summary>
+
+To multiply two tensors, PyTorch lines their shapes up from the *right*, and repeats any axis of
+length 1. Which axis of `x0` do the 28 values of `alpha_bar` meet? Which should they meet?
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_noisy_batch(x0, eps, betas, t):
+    alpha_bar = (1 - betas).cumprod(0)[t].view(-1, 1, 1, 1)
+    return alpha_bar.sqrt() * x0 + (1 - alpha_bar).sqrt() * eps
+```
+
+Shape `(28,)` met the last axis of `(28, 1, 28, 28)`, so each *column of pixels* had its own $t$.
+Shape `(28, 1, 1, 1)` meets the first axis. With 64 images you would have had an error; this fault
+is silent whenever two sizes happen to agree.
+
+</details>
+
+### Exercise (find, extra): from one level to another
+
+The jump starts from clean data. Suppose that you have only $x_s$, which is noisy already, and want
+$x_t$ for a later $t$. Derive the weights in $x_t = a\,x_s + b\,z$, where $z$ is fresh noise, from
+$\bar\alpha_s$ and $\bar\alpha_t$ alone.
+"""
+
+
+# %% tags=["exercise"]
+def my_onward(x_s, z, alpha_bar_s, alpha_bar_t):
+    """x_t, from the less noisy x_s and fresh noise z of the same shape."""
+    ...
+
+
+onward = check("onward", my_onward)
+
+# %% [markdown]
+r"""
+<details><summary>Hint 1</summary>
+
+Put $x_s = \sqrt{\bar\alpha_s}\,x_0 + \sqrt{1-\bar\alpha_s}\,\varepsilon$ into $a\,x_s + b\,z$. What
+must the weight of $x_0$ come to?
+
+</details>
+<details><summary>Hint 2</summary>
+
+That gives $a$. The noise is now $a\sqrt{1-\bar\alpha_s}\,\varepsilon + b\,z$. Its two variances add,
+and must come to $1-\bar\alpha_t$.
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_onward(x_s, z, alpha_bar_s, alpha_bar_t):
+    alpha = alpha_bar_t / alpha_bar_s
+    return alpha.sqrt() * x_s + (1 - alpha).sqrt() * z
+```
+
+The signal needs $a\sqrt{\bar\alpha_s} = \sqrt{\bar\alpha_t}$, so $a^2 = \bar\alpha_t/\bar\alpha_s$.
+The noise needs $a^2(1-\bar\alpha_s) + b^2 = 1-\bar\alpha_t$, so $b^2 = 1 - a^2$. Any run of steps is
+one big step, whose $\alpha$ is the product of theirs.
+
+</details>
 
 ## Signal and noise
 

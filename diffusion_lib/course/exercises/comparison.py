@@ -30,6 +30,13 @@ def compare(exercise: Exercise, answer: Function) -> str | None:
     return None
 
 
+def agree(exercise: Exercise, answer: Function, other: Function) -> bool:
+    """Whether the two give the same result on every case."""
+    return all(
+        gives(exercise, other, case, attempt(exercise, answer, case)) for case in exercise.cases
+    )
+
+
 def diagnosis(
     exercise: Exercise, answer: Function, wrong: list[tuple[Case, Outcome | Exception]]
 ) -> Exception:
@@ -39,8 +46,8 @@ def diagnosis(
         advice: sum(gives(exercise, mistake, *pair) for pair in wrong)
         for advice, mistake in exercise.mistakes.items()
     }
-    best = max(matches, key=matches.__getitem__)
-    if matches[best] > len(wrong) / 2:
+    best = max(matches, key=matches.__getitem__, default="")
+    if best and matches[best] > len(wrong) / 2:
         return Fault(best)
     case, outcome = wrong[0]
     if isinstance(outcome, Outcome):

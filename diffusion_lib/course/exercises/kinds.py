@@ -1,8 +1,8 @@
 """The two kinds of exercise, and the two ways in which an answer does not pass."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -17,6 +17,13 @@ class Unanswered(Exception):
 
 class Fault(Exception):
     """The answer is wrong. The message is the advice."""
+
+
+class Planted(NamedTuple):
+    """The faulty function that an exercise's cell starts with, for the learner to mend."""
+
+    function: Function  # it behaves as the one in the cell does
+    symptom: str  # what goes wrong, and not why
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,7 @@ class Exercise:
     dtype: torch.dtype | None = None  # if set, any precision or a list passes, and is converted
     tolerance: float = 1e-3  # absolute; it allows for float32, and for guards such as + 1e-8
     examine: Callable[[Function], None] | None = None  # a last test, which raises Fault
+    planted: Planted | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,15 @@ class Stage:
     solution: Function
     examine: Callable[[Function], str | None]  # raises Fault, or may return a remark
     dtype: torch.dtype | None = None  # as for an Exercise
+    planted: Planted | None = None
+
+
+def merged(*tables: Mapping[str, Exercise | Stage]) -> dict[str, Exercise | Stage]:
+    """One table of exercises, in which no name hides another."""
+    names = [name for table in tables for name in table]
+    if repeated := sorted({name for name in names if names.count(name) > 1}):
+        raise ValueError(f"more than one exercise is named {', '.join(repeated)}")
+    return {name: exercise for table in tables for name, exercise in table.items()}
 
 
 def refuse(faults: dict[str, Any]) -> None:

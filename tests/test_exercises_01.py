@@ -1,0 +1,111 @@
+import pytest
+import torch
+
+from diffusion_lib.course.checks import judge
+from diffusion_lib.course.exercises import EXERCISES
+from diffusion_lib.course.exercises.kinds import Exercise, Planted, Stage, merged, refuse
+
+
+def step(x, beta):
+    return (1 - beta) ** 0.5 * x + beta**0.5 * torch.randn_like(x)
+
+
+def looping(step=step, chosen=lambda betas, t: betas[: t + 1]):
+    def chain(x, betas, t):
+        for beta in chosen(betas, t):
+            x = step(x, beta)
+        return x
+
+    return chain
+
+
+def recursive(x, betas, t):
+    return x if t < 0 else step(recursive(x, betas, t - 1), float(betas[t]))
+
+
+def one_z(x, betas, t):
+    z = torch.randn_like(x)
+    return looping(lambda x, b: (1 - b).sqrt() * x + b.sqrt() * z)(x, betas, t)
+
+
+def shaped(shape):
+    def batch(x0, eps, betas, t):
+        a = shape(torch.cumprod(1 - betas, dim=0)[t])
+        return a**0.5 * x0 + (1 - a) ** 0.5 * eps
+
+    return batch
+
+
+def one_at_a_time(x0, eps, betas, t):
+    jump = EXERCISES["jump"].solution
+    return torch.stack([jump(x0[i], eps[i], betas, int(t[i])) for i in range(len(t))])
+
+
+@pytest.mark.parametrize(
+    ("name", "answer"),
+    [
+        ("chain", recursive),
+        ("chain", looping(lambda x, b: torch.normal(x * (1 - b).sqrt(), float(b) ** 0.5))),
+        ("chain", looping(lambda x, b: x.mul_((1 - b) ** 0.5).add_(torch.randn(x.shape) * b**0.5))),
+        ("noisy_batch", shaped(lambda a: a[:, None, None, None])),
+        ("noisy_batch", one_at_a_time),
+        ("onward", lambda x, z, s, t: (t.sqrt() * x + (s - t).sqrt() * z) / s.sqrt()),
+        ("onward", lambda x, z, s, t: (t / s) ** 0.5 * x + (1 - t - t / s * (1 - s)) ** 0.5 * z),
+    ],
+)
+def test_right_answers_in_other_styles_pass(name, answer):
+    verdict = judge(EXERCISES[name], answer)
+    assert verdict.passed, verdict.message
+
+
+@pytest.mark.parametrize(
+    ("name", "answer", "advice"),
+    [
+        ("chain", looping(chosen=lambda b, t: b[:t]), "one step early"),
+        ("chain", looping(chosen=lambda b, t: b[: t + 2]), "too far"),
+        ("chain", looping(chosen=lambda b, t: b[1 : t + 1]), "left out step 0"),
+        ("chain", looping(chosen=lambda b, t: b), "every step"),
+        ("chain", looping(chosen=lambda b, t: [b[t]] * (t + 1)), "again and again"),
+        ("chain", lambda x, b, t: step(x, b[t]), "Only one step"),
+        ("chain", lambda x, b, t: x, "assign"),
+        ("chain", lambda x, b, t: [x, x], "last x alone"),
+        ("chain", one_z, "same z"),
+        ("chain", looping(lambda x, b: (1 - b) * x + b * torch.randn_like(x)), "with the root"),
+        ("chain", looping(lambda x, b: (1 - b) ** 0.5 * x + b * torch.randn_like(x)), "variance:"),
+        ("chain", looping(lambda x, b: (1 - b) ** 0.5 * x + b**0.5 * torch.rand_like(x)), "randn"),
+        ("chain", looping(lambda x, b: (1 - b) ** 0.5 * x), "same place"),
+        ("noisy_batch", shaped(lambda a: a[:, None]), "each row"),
+        ("noisy_batch", shaped(lambda a: a[:, None, None]), "shape"),
+        ("noisy_batch", shaped(lambda a: a.view(4, 1, 1, 1)), "any number"),
+        ("noisy_batch", shaped(lambda a: a.view(28, 1, 1, 1)), "is invalid"),
+        ("onward", lambda x, z, s, t: t / s * x + (1 - t / s) * z, "lacks a square root"),
+    ],
+)
+def test_a_slip_is_named(name, answer, advice):
+    message = judge(EXERCISES[name], answer).message
+    assert message.startswith("✗") and advice in message, message
+
+
+@pytest.mark.parametrize("name", [name for name in EXERCISES if EXERCISES[name].planted])
+def test_a_planted_fault_is_not_the_learners_mistake(name):
+    function, symptom = EXERCISES[name].planted
+    passed, message = judge(EXERCISES[name], lambda *given: function(*given))
+    assert not passed and message.startswith("○ Not answered yet") and message.endswith(symptom)
+
+
+def test_a_stage_is_unmended_only_while_it_earns_the_planted_faults_advice():
+    def examine(answer):
+        refuse({"Too low.": answer() < 1, "Too high.": answer() > 1})
+
+    stage = Stage(lambda: 1, examine, planted=Planted(lambda: 0, "It is off."))
+    assert [judge(stage, lambda n=n: n).message[0] for n in range(3)] == ["○", "C", "✗"]
+
+
+def test_an_exercise_needs_no_list_of_mistakes():
+    doubling = Exercise(lambda x: 2 * x, [(torch.ones(2),)], {})
+    assert "sign" in judge(doubling, lambda x: -2 * x).message
+
+
+def test_two_lessons_cannot_share_an_exercises_name():
+    with pytest.raises(ValueError, match="named jump"):
+        merged(EXERCISES, {"jump": EXERCISES["guide"]})
