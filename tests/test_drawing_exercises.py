@@ -9,7 +9,7 @@ from diffusion_lib.course.checks import judge
 from diffusion_lib.course.exercises import EXERCISES
 
 SOLUTIONS = {
-    cell.source.splitlines()[-1].split()[0]: solution
+    cell.source.splitlines()[-1].split('"')[1]: solution
     for lesson in ["02"]
     for cell, solution in exercises(notebook_of(lesson))
 }
@@ -26,19 +26,23 @@ def verdict_on(name, old, new):
     assert old in SOLUTIONS[name]
     scope = {"torch": torch, "reverse_step": EXERCISES["reverse_step"].solution}
     exec(SOLUTIONS[name].replace(old, new), scope)
-    return judge(EXERCISES[name], scope[f"my_{name}"])
+    return judge(EXERCISES[name], scope["my_" + name.removeprefix("ddpm_")])
 
 
 @pytest.mark.parametrize(
     ("name", "old", "new"),
     [
-        ("training_loop", ROWS, "data[torch.randperm(len(data))[:512]]"),
-        ("training_loop", TIMES, "(1000 * torch.rand(512)).long()"),
-        ("training_loop", TIMES, "torch.randint(1, 1000, (512,))"),
-        ("training_loop", "512", "256"),
-        ("training_loop", MSE, "torch.nn.functional.mse_loss(eps, network(x_t, t.float(), 0 * t))"),
-        ("training_loop", ".mean()", ".sum(1).mean() / 2"),
-        ("training_loop", "zero_grad()", "zero_grad(set_to_none=False)"),
+        ("ddpm_training_loop", ROWS, "data[torch.randperm(len(data))[:512]]"),
+        ("ddpm_training_loop", TIMES, "(1000 * torch.rand(512)).long()"),
+        ("ddpm_training_loop", TIMES, "torch.randint(1, 1000, (512,))"),
+        ("ddpm_training_loop", "512", "256"),
+        (
+            "ddpm_training_loop",
+            MSE,
+            "torch.nn.functional.mse_loss(eps, network(x_t, t.float(), 0 * t))",
+        ),
+        ("ddpm_training_loop", ".mean()", ".sum(1).mean() / 2"),
+        ("ddpm_training_loop", "zero_grad()", "zero_grad(set_to_none=False)"),
         ("sampling_loop", STEP, PAPERS_STEP),
         ("sampling_loop", "return xs", "return torch.stack(xs)"),
         ("sampling_loop", "torch.full((len(x),), time)", "torch.tensor(time).expand(len(x))"),
@@ -52,24 +56,29 @@ def test_other_right_answers_pass(name, old, new):
 @pytest.mark.parametrize(
     ("name", "old", "new", "advice"),
     [
-        ("training_loop", ROWS, "data[:512]", "only a part"),
-        ("training_loop", TIMES, "torch.randint(1000, (1,)).repeat(512)", "anew for each point"),
-        ("training_loop", TIMES, "torch.randint(100, (512,))", "all of 0 to 999"),
-        ("training_loop", "alpha_bar.sqrt() * x0", "alpha_bar * x0", "must see"),
-        ("training_loop", "(1 - alpha_bar).sqrt()", "(1 - alpha_bar)", "must see"),
-        ("training_loop", "randn_like", "rand_like", "must see"),
-        ("training_loop", "network(x_t", "network(x0", "must see"),
-        ("training_loop", "- eps)", "- x0)", "same ε"),
-        ("training_loop", "- eps)", "- torch.randn_like(x0))", "same ε"),
-        ("training_loop", " ** 2)", ".abs())", "mean squared"),
-        ("training_loop", "optimizer.zero_grad()", "pass", "its own batch"),
-        ("training_loop", "loss.backward()", "pass", "call backward"),
-        ("training_loop", "optimizer.step()", "pass", "Call step"),
-        ("training_loop", "range(steps)", "range(1, steps)", "you took 19"),
-        ("training_loop", "loss.item()", "loss", "plain numbers"),
-        ("training_loop", "return losses", "pass", "Return a list"),
-        ("training_loop", "x_t, t,", "x_t, t[:, None],", "shape (n,)"),
-        ("training_loop", "zeros_like(t)", "zeros(512)", "whole-number 0"),
+        ("ddpm_training_loop", ROWS, "data[:512]", "only a part"),
+        (
+            "ddpm_training_loop",
+            TIMES,
+            "torch.randint(1000, (1,)).repeat(512)",
+            "anew for each point",
+        ),
+        ("ddpm_training_loop", TIMES, "torch.randint(100, (512,))", "all of 0 to 999"),
+        ("ddpm_training_loop", "alpha_bar.sqrt() * x0", "alpha_bar * x0", "must see"),
+        ("ddpm_training_loop", "(1 - alpha_bar).sqrt()", "(1 - alpha_bar)", "must see"),
+        ("ddpm_training_loop", "randn_like", "rand_like", "must see"),
+        ("ddpm_training_loop", "network(x_t", "network(x0", "must see"),
+        ("ddpm_training_loop", "- eps)", "- x0)", "same ε"),
+        ("ddpm_training_loop", "- eps)", "- torch.randn_like(x0))", "same ε"),
+        ("ddpm_training_loop", " ** 2)", ".abs())", "mean squared"),
+        ("ddpm_training_loop", "optimizer.zero_grad()", "pass", "its own batch"),
+        ("ddpm_training_loop", "loss.backward()", "pass", "call backward"),
+        ("ddpm_training_loop", "optimizer.step()", "pass", "Call step"),
+        ("ddpm_training_loop", "range(steps)", "range(1, steps)", "you took 19"),
+        ("ddpm_training_loop", "loss.item()", "loss", "plain numbers"),
+        ("ddpm_training_loop", "return losses", "pass", "Return a list"),
+        ("ddpm_training_loop", "x_t, t,", "x_t, t[:, None],", "shape (n,)"),
+        ("ddpm_training_loop", "zeros_like(t)", "zeros(512)", "whole-number 0"),
         ("sampling_loop", "reverse_step(x, x0", "reverse_step(x, eps", "ε into x0"),
         ("sampling_loop", "torch.randn_like(x)", "0", "no noise"),
         ("sampling_loop", "randn_like", "rand_like", "not DDPM's"),

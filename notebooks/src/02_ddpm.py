@@ -615,7 +615,7 @@ def my_training_loop(network, optimizer, data, alpha_bars, steps):
     ...
 
 
-training_loop = check("training_loop", my_training_loop)
+training_loop = check("ddpm_training_loop", my_training_loop)
 
 # %% [markdown]
 r"""

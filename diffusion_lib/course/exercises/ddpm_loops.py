@@ -195,6 +195,6 @@ def examine_sampling(answer: Function) -> None:
 
 
 STAGES = {
-    "training_loop": Stage(training_loop, examine_training),
+    "ddpm_training_loop": Stage(training_loop, examine_training),
     "sampling_loop": Stage(sampling_loop, examine_sampling),
 }
