@@ -165,9 +165,8 @@ def closest_rows(points: Tensor, rows: Tensor, k: int) -> tuple[Tensor, Tensor]:
         for point, places in zip(part, best.topk(k, largest=False).indices, strict=True):
             tried = (places[:, None] + starts).flatten()
             tried = tried[tried < len(rows)]
-            distances, order = (
-                rows.index_select(0, tried).sub_(point).norm(dim=1).topk(k, largest=False)
-            )
+            differences = rows.index_select(0, tried).sub_(point)
+            distances, order = differences.norm(dim=1).topk(k, largest=False)
             found.append((distances, tried[order]))
     distances, index = map(torch.stack, zip(*found, strict=True))
     return distances, index

@@ -80,10 +80,8 @@ def inferred_request(record: Record, asked: AnyRecipe) -> Record:
             resized = as_json(dataclasses.replace(asked, **size.changes))
             if all(recipe[field] == resized[field] for field in size.changes):
                 recipe |= {field: now[field] for field in size.changes}
-    return {
-        "recipe": recipe,
-        "own": list(now) if record.get("edition") == edition_of(asked) else [],
-    }
+    same_edition = record.get("edition") == edition_of(asked)
+    return {"recipe": recipe, "own": list(now) if same_edition else []}
 
 
 def changes_to_code(stored: Tensors, run: Run) -> list[str]:
