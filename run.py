@@ -98,13 +98,15 @@ def install_teaching() -> None:
 
 
 def with_own_folder(words: "list[str]") -> "list[str]":
-    """`start` with no folder means the course's own my-course, wherever it is run from."""
+    """With no folder, `start` and `teach` mean the course's own, wherever they are run from."""
+    ours = words[: words.index("--")] if "--" in words else words  # the rest are JupyterLab's
+    if words[0] == "teach" and len(ours) == 2 and not os.path.isdir("my-class"):
+        return ours + [str(ROOT / "my-class")] + words[2:]
     if words[0] != "start":
         return words
     parser = argparse.ArgumentParser(prog="run.py start", add_help=False)
     parser.add_argument("--fresh")
-    ours = words[1 : words.index("--")] if "--" in words else words[1:]  # the rest are JupyterLab's
-    _, others = parser.parse_known_args(ours)
+    _, others = parser.parse_known_args(ours[1:])
     named = any(not word.startswith("-") for word in others)
     return words if named else ["start", str(ROOT / "my-course")] + words[1:]
 

@@ -36,6 +36,7 @@ class Laptop:
         if words in ("-m pip --version", "-c "):
             return int("pip" in words and not self.has_pip)
         self.commands.append(command)
+        self.options = options
         self.started.append(" ".join(command[2:4]))
         return int("pip install" in words and not self.online)
 
@@ -147,3 +148,20 @@ def test_start_uses_the_courses_own_folder_unless_one_is_named(line, folder, lap
     options = parser().parse_args(words[: words.index("--")] if "--" in words else words)
     assert options.folder == (Path(folder) if folder else tmp_path / "my-course")
     assert set(line.split()) <= set(words)
+
+
+def test_teach_uses_the_courses_own_class_unless_one_is_named_or_is_here(
+    laptop, tmp_path, monkeypatch
+):
+    def passed_on(line):
+        laptop.run("teach", *line.split())
+        return laptop.commands[-1][3:]
+
+    (here := tmp_path / "here").mkdir()
+    monkeypatch.chdir(here)
+    own = str(tmp_path / "my-class")
+    assert passed_on("grade") == ["grade", own]
+    assert passed_on("open -- --port 8890") == ["open", own, "--", "--port", "8890"]
+    assert passed_on("setup autumn") == ["setup", "autumn"] and "cwd" not in laptop.options
+    (here / "my-class").mkdir()
+    assert passed_on("grade") == ["grade"]
