@@ -1,4 +1,5 @@
 import ast
+import copy
 import dataclasses
 import html
 import re
@@ -17,6 +18,7 @@ from diffusion_lib import show
 from diffusion_lib.models.checkpoints import SHIPPED
 from diffusion_lib.models.codecs import Rescaled
 from diffusion_lib.models.conditions import Vectors
+from diffusion_lib.models.settings import Settings
 from diffusion_lib.schedules import cosine
 from diffusion_lib.show.workbench import FIRST, NO_LABEL, Side, SweepPane
 from diffusion_lib.targets import V
@@ -50,7 +52,8 @@ def own_model(shape, **parts):
 
 
 def greyed_out(side):
-    return {knob for knob, control in side.controls.items() if control.disabled}
+    shown = {knob: c for knob, c in side.controls.items() if c.layout.display != "none"}
+    return {knob for knob, control in shown.items() if control.disabled}
 
 
 def test_both_sides_start_from_one_noise_and_count_their_calls():
@@ -181,6 +184,28 @@ def test_rows_are_shown_swept_and_saved_in_their_own_units():
     sweep.down.value, sweep.across.value = "sampler", "eta"
     sweep.start.click()
     assert paste(sweep, model=model)["shown"].image == sweep.picture.image
+
+
+@pytest.mark.parametrize("own", [1.3, 4.0])
+def test_autoguidance_starts_where_sample_does_for_each_model(own, model):
+    early, defaults = copy.deepcopy(model.network), Settings("dpmpp2m", 2, 1.0, autoguidance=own)
+    early.stem.weight.mul_(0.9)
+    dl.save(dataclasses.replace(model, early=early, defaults=defaults), "a.safetensors")
+    side = Side("A", dataclasses.replace(FIRST, model="v-cosine", steps=2), BoundedIntText())
+    slider, plain = side.controls["autoguidance"], side.outcome.noisy[-1]
+    assert slider.layout.display == "none" and "autoguidance" not in side.view.value
+
+    side.controls["model"].value = "a.safetensors"
+    expected = dl.sample(dl.load("a.safetensors"), "4", n=4, seed=0)
+    assert torch.equal(side.outcome.noisy[-1], expected) and not torch.equal(expected, plain)
+    assert slider.value == own and not slider.disabled and slider.layout.display is None
+    assert side.status.value.startswith("4 network calls")
+    assert "autoguidance" in side.trial.sweep_values()
+    assert_reproduced(side)
+
+    slider.value = 1
+    assert torch.equal(side.outcome.noisy[-1], plain) and "autoguidance=1.0" in repr(side.trial)
+    assert_reproduced(side)
 
 
 def test_a_model_that_cannot_draw_unprompted_says_why():

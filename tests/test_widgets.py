@@ -1,3 +1,4 @@
+import dataclasses
 import warnings
 
 import numpy as np
@@ -6,12 +7,15 @@ import torch
 from controls import work
 from ipywidgets import Dropdown, IntSlider
 from matplotlib import pyplot
+from mid_training import press_ctrl_c
 
 from diffusion_lib import show
 from diffusion_lib.data import five_modes
 from diffusion_lib.samplers import ddim, trajectory
 from diffusion_lib.schedules import linear
 from diffusion_lib.show import lettering
+from diffusion_lib.show.trials import sweep
+from diffusion_lib.show.workbench import FIRST
 
 
 def plot(n):
@@ -31,6 +35,19 @@ def test_an_error_planted_at_a_sliders_maximum_fails_the_tests():
     with pytest.raises(ZeroDivisionError):
         work(explorer)
     assert "ZeroDivisionError" in explorer.status.value and not explorer.view.value
+
+
+@pytest.mark.parametrize("cell", ["record", "explore", "playground", "sweep"])
+def test_the_stop_button_ends_a_drawing_with_one_sentence(cell, model):
+    cells = {
+        "record": lambda: show.record(map(press_ctrl_c, [0])),
+        "explore": lambda: show.explore(press_ctrl_c, n=IntSlider()),
+        "playground": lambda: show.playground(model),
+        "sweep": lambda: sweep(dataclasses.replace(FIRST, model=model), "steps", "eta"),
+    }
+    with model.network.register_forward_hook(press_ctrl_c), pytest.raises(KeyboardInterrupt) as e:
+        cells[cell]()
+    assert e.value._render_traceback_() == ["Stopped: run this cell again to start afresh."]
 
 
 def test_a_global_that_changes_later_fails_the_tests():

@@ -17,6 +17,17 @@ class Stopped(KeyboardInterrupt):
         return [str(self)]
 
 
+@contextmanager
+def stops_in_one_sentence() -> Iterator[None]:
+    """For a job that keeps nothing when it is interrupted. It serves as a decorator too."""
+    try:
+        yield
+    except Stopped:
+        raise
+    except KeyboardInterrupt:
+        raise Stopped("Stopped: run this cell again to start afresh.") from None
+
+
 class StopRequest:
     """A handler for `on_interrupt` that only takes note, so that the job can stop between steps."""
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import ipywidgets
 
+from diffusion_lib.runtime.stopping import stops_in_one_sentence
 from diffusion_lib.samplers import State
 from diffusion_lib.show.board import PIXEL, Board, Pane, failure, row
 from diffusion_lib.show.drawings import NothingDrawn
@@ -21,6 +22,7 @@ if (!matchMedia('(prefers-reduced-motion)').matches)
 running: ContextVar[Pane | None] = ContextVar("running", default=None)
 
 
+@stops_in_one_sentence()
 def record(states: Iterable[State], every: int = 1) -> list[State]:
     """Run a trajectory, and keep every nth state and the last. An explorer shows its progress."""
     kept, pane = [], running.get()

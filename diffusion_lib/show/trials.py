@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, fields, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -15,6 +16,7 @@ from diffusion_lib.models.checkpoints import SHIPPED, load
 from diffusion_lib.models.model import Model
 from diffusion_lib.models.sampling import sample
 from diffusion_lib.runtime.arguments import MAX_SEED
+from diffusion_lib.runtime.stopping import stops_in_one_sentence
 from diffusion_lib.samplers import SAMPLERS, State
 from diffusion_lib.show.grids import grid
 from diffusion_lib.show.pictures import Picture
@@ -31,7 +33,7 @@ class Outcome(NamedTuple):
     estimates: list[Tensor]
     captions: list[str]
     seconds: float
-    calls: int  # of the network
+    calls: int  # of the network, and of the early one
 
 
 def model_names() -> list[str]:
@@ -64,10 +66,12 @@ class Trial:
     eta: float
     guidance: float
     seed: int
+    autoguidance: float | None = None  # None: the model's own, as in `dl.sample`
 
     def __repr__(self) -> str:
         """As code, in which a model that has no name is called `model`."""
-        values = {field.name: repr(getattr(self, field.name)) for field in fields(self)}
+        given = [f.name for f in fields(self) if getattr(self, f.name) != f.default]
+        values = {name: repr(getattr(self, name)) for name in given}
         values |= {"model": "model"} if isinstance(self.model, Model) else {}
         return f"Trial({', '.join(f'{name}={value}' for name, value in values.items())})"
 
@@ -88,11 +92,15 @@ class Trial:
             "steps": True,
             "eta": SAMPLERS[self.sampler].takes_eta,
             "guidance": self.label is not None and model.label_dropout > 0,
+            "autoguidance": model.early is not None,
         }
         return [name for name in applies if applies[name] and name in model.options]
 
     def options(self, n: int) -> dict[str, Any]:
-        return {"n": n, **{name: getattr(self, name) for name in self.knobs}, "seed": self.seed}
+        chosen = {name: getattr(self, name) for name in self.knobs}
+        if "autoguidance" in chosen and self.autoguidance is None:
+            chosen["autoguidance"] = self.loaded.defaults.autoguidance  # a sampler would reset it
+        return {"n": n, **chosen, "seed": self.seed}
 
     def run(self, n: int, progress: Progress = None) -> Outcome:
         """Draw n samples, and keep some of the steps."""
@@ -111,7 +119,9 @@ class Trial:
                 batches.append([])
 
         started = time.perf_counter()
-        with model.network.register_forward_hook(lambda *_: calls.append(1)):
+        with ExitStack() as hooks:
+            for network in [model.network] if model.early is None else [model.network, model.early]:
+                hooks.enter_context(network.register_forward_hook(lambda *_: calls.append(1)))
             sample(model, self.label, progress=progress, watch=watch, **options)
         seconds, steps = time.perf_counter() - started, list(zip(*batches[:-1], strict=True))
         decode = model.codec.decode
@@ -140,6 +150,7 @@ class Trial:
         values: dict[str, Sequence[Any]] = {
             "steps": [steps for steps in (1, 2, 4, 8, 16, 32) if steps <= model.schedule.T],
             "guidance": [0.0, 1.0, 1.5, 2.0, 4.0, 8.0],
+            "autoguidance": [1.0, 1.15, 1.3, 1.6, 2.0, 3.0],
             "eta": [0.0, 0.25, 0.5, 0.75, 1.0],
             "sampler": list(SAMPLERS),
         }
@@ -159,10 +170,12 @@ class Trial:
         ]
 
 
+@stops_in_one_sentence()
 def sweep(trial: Trial, down: str, across: str, progress: Progress = None) -> Picture:
     """A grid over two of the trial's settings, all from the same noise unless the seed is swept.
 
-    `down` and `across` are among steps, guidance, eta, sampler, seed, label and model.
+    `down` and `across` are among steps, guidance, autoguidance, eta, sampler, seed, label
+    and model.
     """
     rows, view, cells = trial.grid(down, across), trial.view, []
     for row in rows:

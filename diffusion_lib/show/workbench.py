@@ -15,6 +15,7 @@ from diffusion_lib.models.images import png
 from diffusion_lib.models.model import Model
 from diffusion_lib.runtime.arguments import MAX_SEED
 from diffusion_lib.runtime.files import write_numbered
+from diffusion_lib.runtime.stopping import stops_in_one_sentence
 from diffusion_lib.samplers import SAMPLERS
 from diffusion_lib.show.board import Board, Pane, failure, row
 from diffusion_lib.show.grids import labelled
@@ -104,9 +105,14 @@ class Side(JobPane):
             "steps": widgets.SelectionSlider(options=STEPS, **slider),
             "eta": widgets.FloatSlider(min=0, max=1, step=0.05, **slider),
             "guidance": widgets.FloatSlider(min=-2, max=10, step=0.25, **slider),
+            "autoguidance": widgets.FloatSlider(min=0, max=3, step=0.05, **slider),
         }
         for knob, control in self.controls.items():
-            control.value, control.description = getattr(first, knob), knob.replace("eta", "η")
+            control.description, control.style.description_width = knob.replace("eta", "η"), "88px"
+            if knob != "autoguidance":  # it starts at each model's own
+                control.value = getattr(first, knob)
+        self.opened: str | None = None  # the model that the controls were last fitted to
+        self.own_autoguidance = 1.0
         self.savers = [
             self.button("Save PNG", self.save_png),
             self.button("Save GIF", self.save_gif),
@@ -124,7 +130,16 @@ class Side(JobPane):
         values: dict[str, Any] = {knob: control.value for knob, control in self.controls.items()}
         values |= {"model": self.given} if values["model"] == GIVEN else {}
         values |= {"label": None} if values["label"] == NO_LABEL else {}
+        if values["autoguidance"] == self.own_autoguidance:  # so each swept model gets its own
+            values["autoguidance"] = None
         return Trial(**values, seed=self.seed.value)
+
+    def fit_autoguidance(self, model: Model) -> None:
+        """Start where `dl.sample` does. Only a model with an early network shows the slider."""
+        slider, own = self.controls["autoguidance"], model.defaults.autoguidance
+        slider.min, slider.max = min(0, own), max(3, own)
+        slider.value = self.own_autoguidance = own
+        slider.layout.display = "none" if model.early is None else None
 
     def draw(self) -> str:
         model = self.chosen().loaded
@@ -132,9 +147,12 @@ class Side(JobPane):
         offer(self.controls["label"], labels, labels[0])
         steps = [steps for steps in STEPS if steps <= model.schedule.T]
         offer(self.controls["steps"], steps, steps[-1])
+        if self.opened != self.controls["model"].value:
+            self.opened = self.controls["model"].value
+            self.fit_autoguidance(model)
         self.trial = trial = self.chosen()
         self.controls["label"].disabled = not model.classes
-        for knob in "sampler", "steps", "eta", "guidance":
+        for knob in "sampler", "steps", "eta", "guidance", "autoguidance":
             self.controls[knob].disabled = knob not in trial.knobs
 
         view = trial.view
@@ -248,6 +266,7 @@ class Playground(Board):
         return picture, ""
 
 
+@stops_in_one_sentence()
 def playground(model: str | Path | Model = "mnist") -> Playground:
     """Two settings of every knob side by side, from the same noise, and a sweep.
 
