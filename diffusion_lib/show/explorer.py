@@ -22,15 +22,15 @@ if (!matchMedia('(prefers-reduced-motion)').matches)
 running: ContextVar[Pane | None] = ContextVar("running", default=None)
 
 
-@stops_in_one_sentence()
 def record(states: Iterable[State], every: int = 1) -> list[State]:
     """Run a trajectory, and keep every nth state and the last. An explorer shows its progress."""
     kept, pane = [], running.get()
-    for index, state in enumerate(states):
-        if index % every == 0:
-            kept.append(state)
-        if pane and (first := float(kept[0].level.t)) > 0:
-            pane.report(1 - float(state.level.t) / first)
+    with stops_in_one_sentence():
+        for index, state in enumerate(states):
+            if index % every == 0:
+                kept.append(state)
+            if pane and (first := float(kept[0].level.t)) > 0:
+                pane.report(1 - float(state.level.t) / first)
     return kept if kept[-1] is state else [*kept, state]
 
 
@@ -110,4 +110,5 @@ def explore(draw: Draw, button: str | None = None, **controls: Any) -> Explorer:
     also given a `seed`, which each press moves on by one. A saved notebook keeps the last picture.
     A slow `draw` may yield pictures instead, and each is shown as it comes; a scrubber plays.
     """
-    return Explorer(draw, controls, button)
+    with stops_in_one_sentence():
+        return Explorer(draw, controls, button)

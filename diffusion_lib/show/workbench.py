@@ -108,7 +108,7 @@ class Side(JobPane):
             "autoguidance": widgets.FloatSlider(min=0, max=3, step=0.05, **slider),
         }
         for knob, control in self.controls.items():
-            control.description, control.style.description_width = knob.replace("eta", "η"), "88px"
+            control.description = knob.replace("eta", "η")
             if knob != "autoguidance":  # it starts at each model's own
                 control.value = getattr(first, knob)
         self.opened: str | None = None  # the model that the controls were last fitted to
@@ -118,6 +118,8 @@ class Side(JobPane):
             self.button("Save GIF", self.save_gif),
         ]
         self.inputs = [*self.controls.values(), seed]
+        for control in self.inputs:
+            control.style.description_width = "100px"  # for the longest name
         title = widgets.HTML(f"<b>{name}</b>")
         super().__init__(self.inputs, title, *self.controls.values(), row(*self.savers))
         self.widget.layout.width = "400px"
