@@ -10,7 +10,7 @@ from diffusion_lib.show.style import DPI, RC
 
 pytestmark = needs_chromium
 LESSON = "00_start_here.ipynb"
-EXPLORER, EXERCISE = 3, 9  # its cells
+EXPLORER, EXERCISE = 3, 13  # its cells
 
 
 @pytest.fixture(scope="module")

@@ -49,8 +49,8 @@ def one_at_a_time(x0, eps, betas, t):
         ("chain", looping(lambda x, b: x.mul_((1 - b) ** 0.5).add_(torch.randn(x.shape) * b**0.5))),
         ("noisy_batch", shaped(lambda a: a[:, None, None, None])),
         ("noisy_batch", one_at_a_time),
-        ("onward", lambda x, z, s, t: (t.sqrt() * x + (s - t).sqrt() * z) / s.sqrt()),
-        ("onward", lambda x, z, s, t: (t / s) ** 0.5 * x + (1 - t - t / s * (1 - s)) ** 0.5 * z),
+        ("averaged", lambda a, n: a / (a + (1 - a) / n)),
+        ("averaged", lambda a, n: (a.logit() + torch.tensor(n).log()).sigmoid()),
     ],
 )
 def test_right_answers_in_other_styles_pass(name, answer):
@@ -78,7 +78,9 @@ def test_right_answers_in_other_styles_pass(name, answer):
         ("noisy_batch", shaped(lambda a: a[:, None, None]), "shape"),
         ("noisy_batch", shaped(lambda a: a.view(4, 1, 1, 1)), "any number"),
         ("noisy_batch", shaped(lambda a: a.view(28, 1, 1, 1)), "is invalid"),
-        ("onward", lambda x, z, s, t: t / s * x + (1 - t / s) * z, "lacks a square root"),
+        ("averaged", lambda a, n: a / ((1 - a) / n), "Turn it back"),
+        ("averaged", lambda a, n: a / (a + (1 - a) / n**0.5), "standard deviation"),
+        ("averaged", lambda a, n: a, "you give"),
     ],
 )
 def test_a_slip_is_named(name, answer, advice):

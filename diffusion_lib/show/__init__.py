@@ -7,6 +7,7 @@ from diffusion_lib.show.panels import arrows, bars, cloud, curves, histogram, pa
 from diffusion_lib.show.pictures import figure
 from diffusion_lib.show.scrubbing import film, replay, scrubber, strip
 from diffusion_lib.show.text import scores, source, table
+from diffusion_lib.show.two_loops import two_loops
 from diffusion_lib.show.views import samples
 from diffusion_lib.show.workbench import playground
 
@@ -34,4 +35,5 @@ __all__ = [
     "source",
     "strip",
     "table",
+    "two_loops",
 ]

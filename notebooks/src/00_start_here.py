@@ -3,10 +3,11 @@ r"""
 # 00 · Start here
 
 A diffusion model turns random noise into a picture by removing a little of the noise at a time.
-In this lesson you watch one do it. In the next six you write each of its parts yourself.
+Stable Diffusion and FLUX work this way. In this lesson you watch a small one do it. In the next six you
+write each of its parts, and in lesson 15 you write a whole one from an empty page.
 
 You need Python, basic PyTorch and first-year probability. You need no GPU and no internet: the
-trained models come with the course. **About 15 minutes.**
+trained models come with the course. **About 20 minutes.**
 
 Start every lesson in the same way. It works before you have answered anything.
 
@@ -22,7 +23,9 @@ from ipywidgets import Dropdown
 import diffusion_lib as dl
 from diffusion_lib import show
 from diffusion_lib.course import check
-from diffusion_lib.samplers import noise_source, trajectory
+from diffusion_lib.data import one_of_each
+from diffusion_lib.editing import inpainting
+from diffusion_lib.samplers import ddim, final, noise_source, trajectory
 
 model = dl.load("mnist")
 model
@@ -91,12 +94,17 @@ print(f"{accuracy:.0%} are read as the digit that was asked for")
 r"""
 ## The map
 
-A diffusion model is two short loops.
+A diffusion model is two short loops. **The training loop** adds noise to real images, and teaches a
+network to undo it. **The sampling loop** starts from pure noise, and uses that network again and again.
+"""
 
-- **The training loop** adds noise to real images, and teaches a network to undo it.
-- **The sampling loop** starts from pure noise, and uses that network again and again.
+# %% slides=["Two loops and four pieces"]
+show.two_loops()
 
-The loops never change. What the well-known papers change is one of four pieces that plug into them:
+# %% [markdown]
+r"""
+The white boxes stay the same throughout Part I. What the well-known papers change is one of the four
+gold pieces that plug into them:
 
 | piece | it decides | first choice | swapped for |
 |---|---|---|---|
@@ -105,17 +113,64 @@ The loops never change. What the well-known papers change is one of four pieces 
 | **step** | how to get from one noise level to the next | DDPM, in [02](02_ddpm.ipynb) | DDIM, in [03](03_ddim.ipynb) |
 | **guidance** | how hard to push towards a label | none | classifier-free, in [06](06_classifier_free_guidance.ipynb) |
 
-That is Part I. Part II, from [07](07_train_your_own.ipynb) on, trains your own models and reaches
-today's methods, and the [playground](playground.ipynb) has every knob in one place. Two appendices
-are optional. [A](A_probability.ipynb) refreshes the probability, and [B](B_elbo.ipynb) derives the
+## Where the course goes
+
+Once you know the pieces, you can make them do more. Here is a taste. The model that drew the digits
+above also completes half of one, with no more training. And a second model, which it taught, draws each
+digit with a single call of its network.
+"""
+
+# %% slides=["Where the course goes"]
+real_digits, top_half = one_of_each(), (torch.arange(28) < 14).float()[:, None]
+completing = inpainting(model.denoiser(range(10)), real_digits, top_half)
+draw_noise, levels = noise_source(real_digits.shape, seed=0), model.schedule.levels(30)
+completed = final(trajectory(completing, ddim(1), draw_noise(), levels, draw_noise))
+in_one_call = dl.sample(dl.load("mnist-1step"), range(10), seed=0)
+show.digits(
+    {
+        "given half": real_digits * top_half,
+        "completed (11)": completed,
+        "in one call (12)": in_one_call,
+    },
+    alt="The top halves of ten digits, the same digits completed, and ten digits drawn in one call each.",
+)
+
+# %% [markdown]
+r"""
+| lessons | afterwards you can |
+|---|---|
+| **Part I:** 01 to 06 | write both loops and all four pieces, and teach a model a shape that you draw |
+| **Part II:** [07](07_train_your_own.ipynb) | build the network, a U-Net, and train it |
+| [08](08_score_and_sdes.ipynb), [09](09_fast_solvers.ipynb), [10](10_flow_matching.ipynb) | see sampling as following a field of arrows, and do it in fewer steps; write flow matching, which FLUX is trained with |
+| [11](11_editing.ipynb), [12](12_distillation.ipynb) | edit and complete pictures; draw in one call |
+| [13](13_memorisation.ipynb), [14](14_beyond_mnist.ipynb) | tell whether a model copies its data; train on colour pictures, and run a published model |
+| [15](15_from_scratch.ipynb) | write all of it yourself |
+
+Take 01 to 07 in order. The [playground](playground.ipynb) has every knob in one place. Two appendices
+are optional: [A](A_probability.ipynb) refreshes the probability, and [B](B_elbo.ipynb) derives the
 loss the way the papers do.
 
 ## How the exercises work
 
-In each lesson you write its central function, and `check` tells you whether it is right. If it is,
-your function makes the pictures that follow. If not, the library's stands in, so you are never stuck.
+You learn this by doing it. An exercise's heading tells you which of three depths it has:
 
-Try one. Image files hold pixels from 0 (black) to 255 (white). Our models want them from −1 to 1,
+| depth | you |
+|---|---|
+| **write** | turn a formula into code |
+| **find** | work out something that the page does not tell you: derive it, or find the fault in a function that misbehaves |
+| **build** | write a loop, a network or an experiment, in any way that works |
+
+The heading also says **core** or **extra**. The text and the core exercises are the *core path*, and the
+time at the top of a lesson is for that. The extra ones are for a second sitting.
+
+Each exercise ends with `check`, which runs your function and prints ○ (not answered yet), ✗ (with
+advice) or ✓. After a ✓, your function makes the pictures that follow. Until then the library's stands
+in, so you are never stuck. Two hints are folded beneath: the first says where to look, and the second
+how to do it. Try again after each, before you open the solution.
+
+### Exercise (write, core): a warm-up
+
+Image files hold pixels from 0 (black) to 255 (white). Our models want them from −1 to 1,
 centred on zero like the noise. Replace the `...` with a `return` line, and run the cell with
 Shift+Enter. Get it wrong on purpose first, with `return pixels / 255`.
 """
@@ -131,7 +186,12 @@ scale_pixels = check("scale_pixels", my_scale_pixels)
 
 # %% [markdown]
 r"""
-<details><summary>Hint</summary>
+<details><summary>Hint 1</summary>
+
+The range is 255 wide, and must become 2 wide. Then it must start at −1.
+
+</details>
+<details><summary>Hint 2</summary>
 
 Divide so that the range is 0 to 2, then subtract.
 

@@ -43,7 +43,9 @@ One step shrinks every coordinate a little, and adds a little noise:
 $$x_t = \sqrt{1-\beta_t}\;x_{t-1} + \sqrt{\beta_t}\;z, \qquad z \sim \mathcal N(0, I).$$
 
 $\mathcal N(0, I)$ means that each coordinate gets its own standard normal number, which is what
-`torch.randn_like` draws. The small number $\beta_t$ is the *variance* that the step adds.
+`torch.randn_like` draws. The small number $\beta_t$ is the *variance* that the step adds. With
+$\beta_t = 0.01$, a coordinate at 2 shrinks to $\sqrt{0.99} \times 2 = 1.99$, and then moves at random by
+about $\sqrt{0.01} = 0.1$.
 """
 
 
@@ -70,7 +72,8 @@ added, their variances add. So one step turns a variance $V$ into
 
 $$(1-\beta)\,V + \beta.$$
 
-That is a small move from $V$ towards 1, from above or from below. Without the shrinking it would be
+That is a small move from $V$ towards 1, from above or from below: with $\beta = 0.1$, a variance of 4
+becomes 3.7, one of 0 becomes 0.1, and one of 1 stays 1. Without the shrinking it would be
 $V + \beta$, which grows for ever.
 """
 
@@ -152,7 +155,20 @@ r"""
 ## The jump
 
 Training will need millions of noisy images, and hundreds of steps for each would be slow. We can
-skip them. Write $\alpha_t = 1-\beta_t$, and put one step inside the next:
+skip them.
+
+Try it with numbers first. Take two steps, with $\beta = 0.1$ and then $0.2$, and keep track of how much of
+the starting point is left, and of how much noise has gathered:
+
+| after | the start is multiplied by | the noise has variance |
+|---|---|---|
+| one step | $\sqrt{0.9}$ | $0.1$ |
+| two steps | $\sqrt{0.8}\,\sqrt{0.9} = \sqrt{0.72}$ | $0.8 \times 0.1 + 0.2 = 0.28$ |
+
+The second step shrinks the first one's noise too, and then adds its own. And $0.72 + 0.28 = 1$, so the
+last row is just what *one* step with $\beta = 0.28$ would do.
+
+That is no accident. Write $\alpha_t = 1-\beta_t$, and put one step inside the next:
 
 $$\begin{aligned}
 x_t &= \sqrt{\alpha_t}\,\big(\sqrt{\alpha_{t-1}}\,x_{t-2} + \sqrt{1-\alpha_{t-1}}\,z_1\big) + \sqrt{1-\alpha_t}\,z_2 \\
@@ -300,50 +316,6 @@ is silent whenever two sizes happen to agree.
 
 </details>
 
-### Exercise (find, extra): from one level to another
-
-The jump starts from clean data. Suppose that you have only $x_s$, which is noisy already, and want
-$x_t$ for a later $t$. Derive the weights in $x_t = a\,x_s + b\,z$, where $z$ is fresh noise, from
-$\bar\alpha_s$ and $\bar\alpha_t$ alone.
-"""
-
-
-# %% tags=["exercise"]
-def my_onward(x_s, z, alpha_bar_s, alpha_bar_t):
-    """x_t, from the less noisy x_s and fresh noise z of the same shape."""
-    ...
-
-
-onward = check("onward", my_onward)
-
-# %% [markdown]
-r"""
-<details><summary>Hint 1</summary>
-
-Put $x_s = \sqrt{\bar\alpha_s}\,x_0 + \sqrt{1-\bar\alpha_s}\,\varepsilon$ into $a\,x_s + b\,z$. What
-must the weight of $x_0$ come to?
-
-</details>
-<details><summary>Hint 2</summary>
-
-That gives $a$. The noise is now $a\sqrt{1-\bar\alpha_s}\,\varepsilon + b\,z$. Its two variances add,
-and must come to $1-\bar\alpha_t$.
-
-</details>
-<details><summary>Solution</summary>
-
-```python
-def my_onward(x_s, z, alpha_bar_s, alpha_bar_t):
-    alpha = alpha_bar_t / alpha_bar_s
-    return alpha.sqrt() * x_s + (1 - alpha).sqrt() * z
-```
-
-The signal needs $a\sqrt{\bar\alpha_s} = \sqrt{\bar\alpha_t}$, so $a^2 = \bar\alpha_t/\bar\alpha_s$.
-The noise needs $a^2(1-\bar\alpha_s) + b^2 = 1-\bar\alpha_t$, so $b^2 = 1 - a^2$. Any run of steps is
-one big step, whose $\alpha$ is the product of theirs.
-
-</details>
-
 ## Signal and noise
 
 The library keeps the two weights together in a **level**: `level.signal` is $\sqrt{\bar\alpha_t}$
@@ -358,6 +330,8 @@ r"""
 One number sums up a level. The **signal-to-noise ratio** is the ratio of the squared weights:
 
 $$\mathrm{SNR}_t = \frac{\bar\alpha_t}{1-\bar\alpha_t}.$$
+
+At $\bar\alpha = 0.8$ it is 4: the signal has four times the noise's share. At $\bar\alpha = 0.5$ it is 1.
 """
 
 # %% slides=["The linear schedule"]
@@ -407,6 +381,50 @@ averages their noise away. A point has only two coordinates, so there is nothing
 
 The histogram starts as a spike at −1, the black background, and ends on the bell curve. Notice how
 little happens in the last third of the slider. Lesson 05 comes back to that.
+
+</details>
+
+### Exercise (find, extra): what averaging buys
+
+Put a number on that. A patch of $n$ pixels all have the same clean value, and each has its own noise, at
+the level $\bar\alpha$. Take their mean. Up to a constant factor, it looks like *one* pixel at some cleaner
+level. Derive that level's $\bar\alpha$.
+"""
+
+
+# %% tags=["exercise"]
+def my_averaged(alpha_bar, n):
+    """The ᾱ of one pixel that is as clear as the mean of n. alpha_bar is a tensor."""
+    ...
+
+
+averaged = check("averaged", my_averaged)
+
+# %% [markdown]
+r"""
+<details><summary>Hint 1</summary>
+
+A constant factor does not change the SNR, so find the SNR of the mean. What does averaging do to the
+signal? And to the variance of the noise?
+
+</details>
+<details><summary>Hint 2</summary>
+
+Use the two facts under "Why shrink?": add $n$ independent noises, then multiply by $1/n$. Last, solve
+$\mathrm{SNR} = \bar\alpha/(1-\bar\alpha)$ for $\bar\alpha$.
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_averaged(alpha_bar, n):
+    snr = n * alpha_bar / (1 - alpha_bar)
+    return snr / (1 + snr)
+```
+
+The signal stays. The noises add up to a variance of $n(1-\bar\alpha)$, and dividing by $n$ divides that by
+$n^2$. So the SNR is $n$ times as large. A patch of 16 pixels at $t = 400$ is as clear as one pixel at about
+$t = 150$. It is also why large pictures need more noise than small ones to hide what they show.
 
 </details>
 
@@ -481,6 +499,9 @@ variance by $c$, you scale the number by $\sqrt c$.
 
 **Are noisy pixels kept within −1 and 1?** No. The pictures show anything beyond as pure black or
 white, but the numbers are never clipped.
+
+**Do large models do this too?** Yes. Stable Diffusion 1 is trained with this very jump, over 1,000 steps.
+Its $\beta$s are a little different, and it noises a compressed form of the picture.
 
 **Papers.** The forward process is from [Sohl-Dickstein et al. (2015)](https://arxiv.org/abs/1503.03585).
 The linear schedule and the notation are from [Ho, Jain & Abbeel (2020)](https://arxiv.org/abs/2006.11239),

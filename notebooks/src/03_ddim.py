@@ -16,6 +16,7 @@ from diffusion_lib import show
 from diffusion_lib.course import check, recorded
 from diffusion_lib.data import five_modes, one_of_each
 from diffusion_lib.samplers import ddpm, final, noise_source, trajectory
+from diffusion_lib.schedules import CLEAN, add_noise
 
 torch.manual_seed(0)
 model = dl.load("eps-linear")  # lesson 02's model
@@ -38,7 +39,8 @@ show.digits(
 r"""
 The noise added along the way washes out the start. In this lesson you swap the **step** for one that
 needs no fresh noise, and take far fewer steps, with no retraining. Each noise image then stands for
-one digit, so you can blend two digits, or find the noise behind a real one. **About 50 minutes.**
+one digit, so you can blend two digits, or find the noise behind a real one. **About 60 minutes**,
+and 10 more for the extra exercise.
 
 ## What did the network actually learn?
 
@@ -51,12 +53,17 @@ these distributions are called the **marginals**. It knows nothing of the chain 
 which each point depended only on the one before (a *Markov* chain).
 
 So we are free to choose. Any way of moving between levels suits this network, as long as it arrives
-with the right marginal. It need not visit every level. Nor need it be the reverse of a Markov chain:
-we may imagine a forward process that remembers $x_0$ all the way, and reuses its noise.
+with the right marginal. It need not visit every level, and it need not retrace the chain.
+
+Here is the simplest way, on one pixel. Suppose that we knew $x_0 = 1$ and $\varepsilon = 0.5$. At
+$\bar\alpha = 0.36$ the weights are 0.6 and 0.8, so $x_t = 0.6 \times 1 + 0.8 \times 0.5 = 1$. To get to
+$\bar\alpha' = 0.64$, mix the *same* two ingredients with that level's weights:
+$x' = 0.8 \times 1 + 0.6 \times 0.5 = 1.1$. That is just what the jump would have made, so it has the
+right marginal. And we drew no random number.
 
 ### All the steps that keep the marginals
 
-As before, suppose that we knew $x_0$, and so $\varepsilon$ too. To be right at a new level
+That was one choice among many. To be right at a new level
 $\bar\alpha'$, the point $x'$ must be $\sqrt{\bar\alpha'}\,x_0$ plus Gaussian noise of variance
 $1-\bar\alpha'$. Nothing says *which* noise. We can keep the old $\varepsilon$, draw a new $z$, or mix
 the two:
@@ -73,7 +80,18 @@ $$\boxed{\,x' = \sqrt{\bar\alpha'}\;\hat x_0 + \sqrt{1-\bar\alpha'-\sigma^2}\;\h
 This is the step of DDIM, the *denoising diffusion implicit model*. At $\eta = 0$ it says: split $x_t$
 into image and noise, then mix them again with more image and less noise.
 
-### Exercise: the DDIM step
+For our pixel, $\tilde\beta = \frac{0.36}{0.64}\big(1-\frac{0.36}{0.64}\big) = 0.246$. The new level has room for a noise
+variance of 0.36, and $\eta$ decides how to fill it:
+
+| $\eta$ | fresh noise, $\sigma^2$ | old noise, $0.36-\sigma^2$ | $x'$ |
+|---|---|---|---|
+| 0 | 0 | 0.360 | $1.10$ |
+| 0.5 | 0.062 | 0.298 | $1.07 + 0.25\,z$ |
+| 1 | 0.246 | 0.114 | $0.97 + 0.50\,z$ |
+
+### Exercise (write, core): the DDIM step
+
+Write the box. The table gives you three cases to try it on.
 """
 
 
@@ -87,10 +105,15 @@ ddim_step = check("ddim_step", my_ddim_step)
 
 # %% [markdown]
 r"""
-<details><summary>Hint</summary>
+<details><summary>Hint 1</summary>
 
-Compute $\tilde\beta$, then $\sigma^2 = \eta^2\tilde\beta$, then the three terms. You do not need
-$x_t$: the two estimates hold all of it.
+The result is three tensors, each times a weight. You do not need $x_t$: the two estimates hold all of it.
+
+</details>
+<details><summary>Hint 2</summary>
+
+Compute $\tilde\beta$, then $\sigma^2 = \eta^2\tilde\beta$. The weights are the square roots of
+$\bar\alpha'$, of $1-\bar\alpha'-\sigma^2$ and of $\sigma^2$.
 
 </details>
 <details><summary>Solution</summary>
@@ -157,15 +180,32 @@ show.table(
 # %% [markdown]
 r"""
 Both values of $\eta$ reach the data's distribution. The shortcut does not: it throws away the fresh
-noise and puts nothing in its place, so the points have too little spread for their level. DDIM keeps
-more of the *old* noise to make up for it.
+noise and puts nothing in its place, so the points have too little spread for their level: for our
+pixel, a variance of 0.114 where 0.36 is due. DDIM keeps more of the *old* noise to make up for it.
 
 ### Measured: η = 1 is DDPM
 
-Write $\hat\varepsilon$ in terms of $x_t$ and $\hat x_0$, set $\eta = 1$, and the box becomes lesson 02's.
-So with the same random numbers, the two must draw the same digits, up to rounding. We compare them
-on the CPU. Many GPUs keep only three or four decimal digits inside a network, to go faster, and that would
-make a far larger difference than the two steps do.
+At $\eta = 1$ the box is lesson 02's step, written another way.
+
+<details><summary>The algebra</summary>
+
+The fresh noise is $\sqrt{\tilde\beta}\,z$ in both. For the rest, write $\alpha = \bar\alpha/\bar\alpha'$ and
+$\beta = 1-\alpha$ as in lesson 02. Then $1-\bar\alpha-\beta = \alpha(1-\bar\alpha')$, so the old noise has variance
+
+$1-\bar\alpha'-\tilde\beta = (1-\bar\alpha')\,\dfrac{1-\bar\alpha-\beta}{1-\bar\alpha} = \dfrac{\alpha\,(1-\bar\alpha')^2}{1-\bar\alpha}.$
+
+Multiply its root by $\hat\varepsilon = (x_t - \sqrt{\bar\alpha}\,\hat x_0)/\sqrt{1-\bar\alpha}$. That gives $x_t$ the
+weight $\sqrt\alpha\,(1-\bar\alpha')/(1-\bar\alpha)$, and leaves $\hat x_0$ with
+
+$\sqrt{\bar\alpha'} - \dfrac{\sqrt{\alpha\bar\alpha}\,(1-\bar\alpha')}{1-\bar\alpha}
+= \sqrt{\bar\alpha'}\;\dfrac{1-\bar\alpha-\alpha(1-\bar\alpha')}{1-\bar\alpha} = \dfrac{\sqrt{\bar\alpha'}\,\beta}{1-\bar\alpha}.$
+
+These are lesson 02's two weights.
+
+</details>
+
+So with the same random numbers, the two must draw the same digits, up to rounding. (We compare them
+on the CPU, because a GPU may round much more coarsely.)
 """
 
 # %% slides=["η = 1 is DDPM"]
@@ -192,7 +232,88 @@ shorter list. It always starts at the noisiest level, and ends at clean data, ma
 
 # %% [markdown]
 r"""
-The price is that $\hat x_0$ is an average, and a long step trusts it for too long.
+### Exercise (find, extra): a sampler that leaves noise
+
+Someone wrote this loop for all 1,000 timesteps, and it worked. Then they added `stride`, to visit only
+every 50th. Now it draws what you see beneath it. Find the fault, and keep the stride.
+"""
+
+
+# %% tags=["exercise"]
+def my_skipping(denoiser, x, schedule, stride):
+    """DDIM at η = 0, from the noise x to clean data, visiting t = 999, 999 − stride, …"""
+    for t in range(999, -1, -stride):
+        x0, eps = denoiser(x, schedule.level(t))
+        to = schedule.level(t - 1) if t >= stride else CLEAN
+        x = to.signal * x0 + to.noise * eps
+    return x
+
+
+skipping = check("skipping", my_skipping)
+
+# %%
+each_digit = model.denoiser(range(10))
+with torch.no_grad():
+    skipped = my_skipping(each_digit, digit_starts, schedule, 50)
+show.digits(
+    {"stride 50": skipped},
+    range(10),
+    alt="Ten samples. Until the fault is mended they are full of noise.",
+)
+
+# %% [markdown]
+r"""
+<details><summary>Hint 1</summary>
+
+The denoiser believes what it is told about the level. Is it told the truth?
+
+</details>
+<details><summary>Hint 2</summary>
+
+Follow the first two turns of the loop by hand. At which level does the first leave `x`? At which level
+does the second say that `x` is?
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_skipping(denoiser, x, schedule, stride):
+    for t in range(999, -1, -stride):
+        x0, eps = denoiser(x, schedule.level(t))
+        to = schedule.level(t - stride) if t >= stride else CLEAN
+        x = to.signal * x0 + to.noise * eps
+    return x
+```
+
+Each step must land on the next level *that is visited*. The faulty loop took 20 steps that were each a
+thousandth of the way. This is why our loop takes a list of levels, and never works out the next one itself.
+
+</details>
+
+### What a long step costs
+
+$\hat x_0$ is an average, and a long step trusts it for too long. Averages are more alike than real data,
+so **too few steps lose variety**. We can measure that with no network to blame. Let the data be just one of
+our modes, whose standard deviation is 0.2. How wide does it come out, with the exact denoiser?
+"""
+
+
+# %% slides=["Too few steps lose variety"]
+def width(eta, steps):
+    return final(run(mixture.only([0]).denoiser, ddim(eta), starts, steps)).std(0).mean()
+
+
+counts = [5, 10, 20, 50, 100, 200]
+widths = {f"η = {eta}": [width(eta, steps) for steps in counts] for eta in (1, 0)}
+show.figure(
+    show.curves(counts, widths, "steps", "width of the samples", log="x", floor=("the data", 0.2)),
+    alt="Both curves rise towards the data's width as steps are added. The one for eta 0 is closer throughout.",
+)
+
+# %% [markdown]
+r"""
+Both start too narrow and approach the truth, and **with the same number of steps, $\eta = 0$ is closer**. That is why it
+became the usual choice when steps are few.
 
 ### Predict, then drag
 
@@ -202,9 +323,6 @@ its handwriting at $\eta = 0$? At $\eta = 1$?
 
 
 # %% slides=["Twenty steps at η = 0"]
-each_digit = model.denoiser(range(10))
-
-
 def vary_steps(steps, eta):
     states = run(each_digit, ddim(eta), digit_starts, steps)
     kept = show.record(states, every=max(1, steps // 10))
@@ -253,77 +371,148 @@ def against_steps(figure, label):
 show.figure(
     against_steps("distance", "Fréchet distance"),
     against_steps("accuracy", "accuracy"),
-    alt="The distance falls steeply up to 20 steps and is flat after that. Accuracy is highest with the fewest steps.",
+    alt="The distance falls steeply over the first steps, and then levels off. Accuracy is high even with the fewest steps.",
+)
+
+# %%
+distances = {
+    name: dict(zip(sweep.settings, sweep.distance.mean(1), strict=True))
+    for name, sweep in {"η = 1": eta_1, "η = 0": eta_0}.items()
+}
+print(f"η = 1 scores {distances['η = 1'][1000]:.1f} with all 1,000 steps")
+show.table(
+    ["Fréchet distance", "5 steps", "10", "20", "50"],
+    {name: [row[steps] for steps in (5, 10, 20, 50)] for name, row in distances.items()},
 )
 
 # %% [markdown]
 r"""
-**Yes.** At $\eta = 1$, 50 steps score the same as 1,000, to within the spread of the seeds, for a twentieth
-of the work. So do 20.
+**Nearly all of the gain comes in the first 50 steps**, for a twentieth of the work. With very few steps
+$\eta = 0$ is ahead, as it was on the points. And accuracy alone would have misled us: it is high even
+with the fewest steps, because digits close to the average are easy to read.
 
-Two things here may surprise you. First, $\eta = 0$ is ahead only at 10 steps or fewer. After that it levels
-off higher: our small network makes mistakes, and fresh noise washes some of them out. Second, accuracy is
-*highest* with the fewest steps. Long steps give digits that are close to the average, easy to read and
-all alike. That is why we need both figures.
+What is left after many steps is the network's fault, not the step's: with the exact denoiser, both
+values of $\eta$ reached the data. There $\eta = 1$ can come out ahead, because fresh noise washes out some
+of a network's earlier mistakes, and $\eta = 0$ keeps them all.
 
 ## Noise as an address
 
-At $\eta = 0$ the sampler is a plain function from noise to image. So we can walk from one noise to
-another and watch the digit change.
+At $\eta = 0$ the sampler is a plain function from noise to image. So we can walk from one noise $a$ to
+another, $b$, and watch the handwriting change.
 
-The straight line between two noises is a risky road. In 784 dimensions, nearly every draw of
-$\mathcal N(0, I)$ has length close to $\sqrt{784} = 28$, and two draws are almost at right angles. Their
-midpoint is only about 20 long, and the network has never seen such a thing. *Spherical*
-interpolation goes round the arc, and keeps the length.
+The obvious road is the straight line. But its midpoint, $\tfrac12 a + \tfrac12 b$, has variance
+$\tfrac14 + \tfrac14 = \tfrac12$, and the sampler expects 1. What does noise that is too faint do?
 """
 
+# %% slides=["Faint noise gives average digits"]
+twos = model.denoiser(2)
+faint = {v: final(run(twos, ddim(0), v**0.5 * digit_starts, 20)) for v in (1, 0.5, 0.1)}
+variety = {v: x.std(0).mean().item() for v, x in faint.items()}
+print("how much the ten differ:", {v: round(spread, 2) for v, spread in variety.items()})
+show.digits(
+    {f"variance {v}": x for v, x in faint.items()},
+    alt="Three rows of twos from the same ten noises. The fainter the noise, the more alike they are.",
+)
+
+# %% [markdown] slides=["The arc between two noises"]
+r"""
+The fainter the noise, the more alike the digits. So a straight walk sags towards the average digit in its
+middle. Lesson 01 has the cure: use two weights whose *squares* add up to 1, such as
+
+$$x = \cos\theta\;a + \sin\theta\;b, \qquad \theta \text{ from } 0° \text{ to } 90°.$$
+
+Every point on this arc is as good a draw of $\mathcal N(0, I)$ as its ends. (Libraries do nearly
+the same under the name *slerp*, spherical interpolation.)
+"""
 
 # %% slides=["A walk between two noises"]
-def slerp(a, b, u):
-    angle = torch.acos((a * b).sum() / (a.norm() * b.norm()))
-    return (torch.sin((1 - u) * angle) * a + torch.sin(u * angle) * b) / torch.sin(angle)
-
-
-a, b = digit_starts[1:2], digit_starts[2:3]
-u = torch.linspace(0, 1, 9).view(9, 1, 1, 1)
-roads = {"arc": slerp(a, b, u), "straight": torch.lerp(a, b, u)}
-print("length at the midpoint:", {name: round(x[4].norm().item(), 1) for name, x in roads.items()})
+angles = torch.linspace(0, 90, 10)
+theta = angles.deg2rad().view(10, 1, 1, 1)
+a, b = digit_starts[3], digit_starts[7]
+arc = theta.cos() * a + theta.sin() * b
 show.digits(
-    {name: final(run(model.denoiser(3), ddim(0), x, 30)) for name, x in roads.items()},
-    [f"{value:.2f}" for value in u.flatten()],
-    alt="Two rows in which one handwritten 3 changes gradually into another.",
+    {f"label {label}": final(run(model.denoiser(label), ddim(0), arc, 20)) for label in (2, 4, 7)},
+    [f"{angle:.0f}°" for angle in angles],
+    alt="Rows of twos, fours and sevens. Along each, one handwriting changes gradually into another.",
 )
 
 # %% [markdown]
 r"""
-Along the arc, the handwriting changes gradually. This model copes with the straight line too, and the
-rows differ little. But only the arc stays among inputs like those it was trained on.
+The three rows use the same ten noises. The label chooses the digit, and the noise chooses how it is written.
 
-### Inversion
+## Inversion
 
-Nothing at $\eta = 0$ needs $\bar\alpha'$ to be larger than $\bar\alpha$, either. Run the list of
-levels backwards, and the same step carries a *real* digit to the noise that would generate it. This
-is **inversion**, and many image editors are built on it.
+Every noise leads to a digit. Can we go the other way, and find the noise behind a *real* digit? This is
+**inversion**, and many image editors are built on it: invert a photograph, change the prompt, and
+sample again. Lesson 11 does that.
 
-Two details. We start at $t = 0$ and treat the image as already that slightly noisy, because at
-$\bar\alpha = 1$ there is no $\varepsilon$ to estimate. And we turn clipping off, since it cannot be undone.
+### Exercise (build, core): inversion
+
+You get a falling list of `levels`, and an `x` that is at the *last* of them. Return the noise at the
+*first*, from which the sampler at $\eta = 0$ would come back to about `x`. The check makes that round trip.
+
+`x0, eps = denoiser(x, level)` gives the two estimates, and a level has `.signal` and `.noise`.
+"""
+
+
+# %% tags=["exercise"]
+def my_invert(denoiser, x, levels):
+    """x is at levels[-1], nearly clean. Return the x at levels[0] that leads to it."""
+    ...
+
+
+invert = check("invert", my_invert)
+
+# %% [markdown]
+r"""
+<details><summary>Hint 1</summary>
+
+At $\eta = 0$ a step splits $x$ into image and noise, and mixes them again at another level. Does
+anything require that level to be the *less* noisy one?
+
+</details>
+<details><summary>Hint 2</summary>
+
+Reverse the list, and loop over its neighbouring pairs, `now` and `to`. Ask the denoiser at `now`, and mix
+its two estimates with the weights of `to`.
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_invert(denoiser, x, levels):
+    upwards = levels[::-1]
+    for now, to in zip(upwards, upwards[1:]):
+        x0, eps = denoiser(x, now)
+        x = to.signal * x0 + to.noise * eps
+    return x
+```
+
+</details>
+
+One thing comes first. A real digit has no noise in it, and $\eta = 0$ only ever rescales the noise that
+it finds. So we give the digit a trace of noise, by a jump to the lowest level of the list. We also turn
+clipping off, since it cannot be undone.
 """
 
 # %% slides=["Inversion, and back"]
 real_digits, unclipped = one_of_each(), model.denoiser(range(10), clip=False)
+trace = torch.randn_like(real_digits)
 
 
-def invert(x, steps):
-    upwards = schedule.inversion_levels(steps)
-    return final(trajectory(unclipped, ddim(0), x, upwards, lambda: torch.zeros_like(x)))
+@torch.no_grad()
+def noise_behind(images, steps):
+    levels = schedule.levels(steps)[:-1]  # all but clean data
+    return invert(unclipped, add_noise(images, trace, levels[-1]), levels)
 
 
-noises = {steps: invert(real_digits, steps) for steps in (10, 50, 250)}
+noises = {steps: noise_behind(real_digits, steps) for steps in (10, 50, 200)}
 returned = {steps: final(run(unclipped, ddim(0), x, steps)) for steps, x in noises.items()}
+print(f"made by {invert.whose} inversion; the noise has standard deviation {noises[200].std():.2f}")
 show.digits(
-    {"real": real_digits, "its noise": noises[250]}
+    {"real": real_digits, "its noise": noises[200]}
     | {f"back, {steps} steps": x for steps, x in returned.items()},
-    alt="Real digits, their inverted noise, and round trips that get closer with 10, 50 and 250 steps.",
+    alt="Real digits, their inverted noise, and round trips that get closer with 10, 50 and 200 steps.",
 )
 
 # %%
@@ -334,12 +523,11 @@ show.table(
 
 # %% [markdown]
 r"""
+The second row looks like any other noise, and yet it holds each digit's handwriting.
+
 **Measured: the error falls with more steps.** It is not zero, because a step up uses the estimate at
 its lower end, and the step down uses the estimate at its upper end. Shorter steps bring the two together.
-
-The second row is not typical noise: the digit shows through. A real image has a perfectly flat
-background, so at $t = 0$ the network finds no noise there, and $\eta = 0$ never adds any. Inversion
-finds *a* noise that gives the image, not a likely one.
+With few steps the lowest level is also noisier, so the first jump loses more.
 
 ## What changed, and what stayed
 
@@ -353,6 +541,9 @@ fresh noise by more of the old.
 
 **Is it DDIM that allows skipping?** No. DDPM can skip too, and is the curve $\eta = 1$ above. What
 only $\eta = 0$ gives is a fixed map between noise and image.
+
+**Where is it used?** Stable Diffusion's first release sampled with 50 DDIM steps at $\eta = 0$, from a
+model trained on 1,000 levels. In the diffusers library this step is `DDIMScheduler`.
 
 **Papers.** [Song, Meng & Ermon (2021)](https://arxiv.org/abs/2010.02502), equations 12 and 16;
 their $\alpha_t$ is our $\bar\alpha_t$. The Fréchet distance as a score is from

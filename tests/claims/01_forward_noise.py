@@ -12,3 +12,6 @@ assert abs(every.snr[0] - 10_000) < 5 and abs(every.snr[-1] - 4e-5) < 1e-6
 # Fine detail drowns first.
 assert half_lost["fine"] < half_lost["medium"] < half_lost["coarse"]
 assert half_lost["coarse"] > 2 * half_lost["fine"]
+
+# 16 pixels at t = 400 are as clear as one at about 150.
+assert abs(schedule.level_at(averaged(every.alpha_bar[400], 16)).t - 150) < 10

@@ -16,12 +16,22 @@ def drawn(eta, steps):
 assert (read_digits(drawn(0, 5)) == torch.arange(10)).sum() >= 7
 assert (drawn(0, 20) - drawn(0, 50)).norm() < (drawn(1, 20) - drawn(1, 50)).norm() / 3
 
-# 50 steps match 1,000. η = 0 is ahead only with few steps. Accuracy is highest with the fewest.
-at_0, at_1 = (dict(zip(s.settings, s.distance, strict=True)) for s in (eta_0, eta_1))
-assert at_1[1000].min() < at_1[50].mean() < at_1[1000].max()
-assert at_1[1000].min() < at_1[20].mean() < at_1[1000].max()
-assert all((at_0[steps].mean() < at_1[steps].mean()) == (steps <= 10) for steps in at_0)
-assert all(s.accuracy.mean(1).argmax() == s.diversity.mean(1).argmin() == 0 for s in (eta_0, eta_1))
+# The worked pixel.
+for eta, mean, sigma in (0, 1.10, 0), (0.5, 1.07, 0.25), (1, 0.97, 0.50):
+    pixel = ddim_step(*torch.tensor([1, 0.5, 0.36, 0.64]), eta, torch.tensor([0.0, 1.0]))
+    assert abs(pixel[0] - mean) < 0.005 and abs(pixel[1] - pixel[0] - sigma) < 0.005
 
-assert abs(roads["arc"][4].norm() - 28) < 1.5 and abs(roads["straight"][4].norm() - 20) < 1.5
-assert round_trip[10] > 2 * round_trip[50] > 4 * round_trip[250]
+# With the exact denoiser both approach the data's width from below, and η = 0 is closer.
+assert all(one < zero < 0.205 for one, zero in zip(*widths.values(), strict=True))
+assert all(row == sorted(row) and row[-1] > 0.18 for row in widths.values())
+
+# Nearly all of the gain comes by 50 steps. With very few, η = 0 is ahead, and accuracy is high.
+for row in distances.values():
+    assert row[50] - row[max(row)] < 0.1 * (row[min(row)] - row[max(row)])
+assert distances["η = 0"][5] < distances["η = 1"][5]
+assert all(s.accuracy[0].mean() > 0.9 for s in (eta_0, eta_1))
+
+assert variety[1] > variety[0.5] > variety[0.1]
+assert (arc.flatten(1).std(1) - 1).abs().max() < 0.1
+assert abs(noises[200].std() - 1) < 0.15
+assert round_trip[10] > 1.5 * round_trip[50] > 2.25 * round_trip[200]

@@ -1,11 +1,9 @@
-"""Lesson 01: the chain, a faulty jump for a batch, and the step between two levels."""
-
-from collections.abc import Callable
+"""Lesson 01: the chain, a faulty jump for a batch, and what averaging buys."""
 
 import torch
 from torch import Tensor, tensor
 
-from diffusion_lib.course.exercises.inputs import IMAGES, LARGE, POINTS, SMALL, tensors
+from diffusion_lib.course.exercises.inputs import IMAGES
 from diffusion_lib.course.exercises.kinds import (
     Exercise,
     Fault,
@@ -15,7 +13,6 @@ from diffusion_lib.course.exercises.kinds import (
     answered,
     refuse,
 )
-from diffusion_lib.course.exercises.part_1 import BARS
 
 BETAS = tensor([0.3, 0.1, 0.4, 0.2, 0.5])  # large and uneven, so that every step shows
 START, COPIES = 10.0, 20_000
@@ -139,46 +136,32 @@ NOISY_BATCH = Exercise(
 )
 
 
-def onward(x_s: Tensor, z: Tensor, alpha_bar_s: Tensor, alpha_bar_t: Tensor) -> Tensor:
-    return mixed(x_s, z, alpha_bar_t / alpha_bar_s)
+def averaged(alpha_bar: Tensor, n: float) -> Tensor:
+    return n * alpha_bar / (n * alpha_bar + 1 - alpha_bar)
 
 
-def keeping(share: Callable[[Tensor, Tensor], Tensor]) -> Function:
-    """A step onward whose α comes from (ᾱ_s, ᾱ_t) in some other way."""
-    return lambda x_s, z, s, t: mixed(x_s, z, share(s, t))
-
-
-PAIRS = [tensors(*pair) for pair in ((0.8, 0.2), (0.64, 0.25), (0.9, 0.6), (0.5, 0.45))]
-ONWARD = Exercise(
-    onward,
-    [(*SMALL[:2], *pair) for pair in PAIRS]
-    + [(*inputs[:2], *PAIRS[0]) for inputs in (POINTS, IMAGES, LARGE)],
+AVERAGED = Exercise(
+    averaged,
+    [(tensor([0.2, 0.5, 0.9]), n) for n in (4, 16, 3)] + [(tensor(0.1), 9)],
     {
-        "That is the jump from clean data, but x_s has been shrunk by √ᾱ_s already.": keeping(
-            lambda s, t: t
+        "That is the mean's SNR. Turn it back into an ᾱ.": lambda a, n: n * a / (1 - a),
+        "√n is for the standard deviation. The SNR compares variances.": (
+            lambda a, n: averaged(a, n**0.5)
         ),
-        "That takes steps 0 to s a second time. Leave them out.": keeping(lambda s, t: s * t),
-        "The αs multiply, so a difference of ᾱs is not what the steps between keep.": keeping(
-            lambda s, t: 1 - (s - t)
+        "The n noises are independent: add their variances before you divide by n².": (
+            lambda a, n: averaged(a, n**2)
         ),
-        "Your ratio is upside down: the signal must shrink.": keeping(lambda s, t: s / t),
-        "x_s is right. But its old noise shrinks with it, so z has more to make up.": (
-            lambda x_s, z, s, t: (t / s).sqrt() * x_s + (s - t).sqrt() * z
-        ),
-        "x_s is right. But it brings noise of its own, so z must add less than 1 − ᾱ_t.": (
-            lambda x_s, z, s, t: (t / s).sqrt() * x_s + (1 - t).sqrt() * z
+        "That is a noisier level, and averaging removes noise.": lambda a, n: averaged(a, 1 / n),
+        "The noise's variance is right, but it and the signal's no longer add up to 1. "
+        "Go by way of the SNR.": lambda a, n: 1 - (1 - a) / n,
+        "ᾱ cannot pass 1, so it cannot grow with n like that. Go by way of the SNR.": (
+            lambda a, n: n * a
         ),
     },
-    edges={
-        "Right in the middle of the schedule, but not where ᾱ is tiny. Add nothing to it.": [
-            (*POINTS[:2], BARS[900], BARS[999])
-        ]
-    },
-    linear_in=("x_s", "z"),
 )
 
 EXERCISES: dict[str, Exercise | Stage] = {
     "chain": Stage(chain, examine_chain),
     "noisy_batch": NOISY_BATCH,
-    "onward": ONWARD,
+    "averaged": AVERAGED,
 }
