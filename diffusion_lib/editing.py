@@ -5,6 +5,7 @@ import math
 from torch import Tensor
 
 from diffusion_lib.denoisers import Denoiser
+from diffusion_lib.samplers import DrawNoise, State, Step, state_at
 from diffusion_lib.schedules import Level, Schedule
 from diffusion_lib.targets import Estimate, estimate_from_x0
 
@@ -16,6 +17,30 @@ def with_known(x0: Tensor, x_t: Tensor, level: Level, image: Tensor, known: Tens
 
 def inpainting(denoiser: Denoiser, image: Tensor, known: Tensor) -> Denoiser:
     return lambda x, level: with_known(denoiser(x, level).x0, x, level, image, known)
+
+
+def step_up(x: Tensor, level: Level, to: Level, z: Tensor) -> Tensor:
+    """Carry x to a noisier level: fade it, and make up the missing variance with fresh noise z."""
+    fade = to.signal / level.signal
+    return fade * x + (to.noise**2 - (fade * level.noise) ** 2).sqrt() * z
+
+
+def resampling(denoiser: Denoiser, step: Step, repeats: int) -> Step:
+    """Take each step `repeats` times, going back up in between (Lugmayr et al. 2022).
+
+    Give it the same denoiser as the sampling loop. Each repeat costs one more call of it.
+    """
+    if repeats < 1:
+        raise ValueError(f"repeats must be 1 or more, not {repeats}")
+
+    def repeated(now: State, to: Level, previous: State | None, draw_noise: DrawNoise) -> Tensor:
+        x = step(now, to, previous, draw_noise)
+        for _ in range(repeats - 1):
+            again = state_at(denoiser, step_up(x, to, now.level, draw_noise()), now.level)
+            x = step(again, to, None, draw_noise)
+        return x
+
+    return repeated
 
 
 def edit_levels(schedule: Schedule, steps: int, strength: float) -> list[Level]:

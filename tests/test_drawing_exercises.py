@@ -7,14 +7,22 @@ from solutions import exercises
 
 from diffusion_lib.course.checks import judge
 from diffusion_lib.course.exercises import EXERCISES
+from diffusion_lib.editing import step_up
+from diffusion_lib.samplers import state_at
+from diffusion_lib.schedules import add_noise, cosine, flow
+from diffusion_lib.training import Batch
 
 SOLUTIONS = {
     cell.source.splitlines()[-1].split('"')[1]: solution
-    for lesson in ["02"]
+    for lesson in ["02", "10", "11"]
     for cell, solution in exercises(notebook_of(lesson))
 }
 ROWS, TIMES = "data[torch.randint(len(data), (512,))]", "torch.randint(len(alpha_bars), (512,))"
 MSE = "((network(x_t, t, torch.zeros_like(t)) - eps) ** 2).mean()"
+BY_HEIGHTS = (
+    "((a := (-(x_t - signal) ** 2 / 2 / noise**2).exp())"
+    " - (b := (-(x_t + signal) ** 2 / 2 / noise**2).exp())) / (a + b)"
+)
 STEP = "reverse_step(x, x0, alpha_bar, alpha_bar_to, torch.randn_like(x))"
 PAPERS_STEP = (
     "(x - (b := 1 - alpha_bar / alpha_bar_to) / (1 - alpha_bar).sqrt() * eps) / (1 - b).sqrt()"
@@ -24,7 +32,9 @@ PAPERS_STEP = (
 
 def verdict_on(name, old, new):
     assert old in SOLUTIONS[name]
-    scope = {"torch": torch, "reverse_step": EXERCISES["reverse_step"].solution}
+    scope = {given: EXERCISES[given].solution for given in ("reverse_step", "step_up")}
+    scope |= {"torch": torch, "Batch": Batch, "state_at": state_at}
+    scope["schedules"] = {"flow": flow(), "cosine": cosine()}
     exec(SOLUTIONS[name].replace(old, new), scope)
     return judge(EXERCISES[name], scope["my_" + name.removeprefix("ddpm_")])
 
@@ -46,6 +56,24 @@ def verdict_on(name, old, new):
         ("sampling_loop", STEP, PAPERS_STEP),
         ("sampling_loop", "return xs", "return torch.stack(xs)"),
         ("sampling_loop", "torch.full((len(x),), time)", "torch.tensor(time).expand(len(x))"),
+        (
+            "shape_batch",
+            "torch.randint(len(end), (size,))",
+            "torch.ones(len(end)).multinomial(size, True)",
+        ),
+        (
+            "two_point_x0",
+            "(signal * x_t / noise**2).tanh()",
+            "2 * (2 * signal * x_t / noise**2).sigmoid() - 1",
+        ),
+        ("shape_batch", "torch.randint(1000, (size, 1))", "999 * torch.rand(size)[:, None]"),
+        ("step_up", "(to.noise**2 - (fade * level.noise) ** 2).sqrt()", "(1 - fade**2) ** 0.5"),
+        ("step_up", "to.signal / level.signal", "(to.alpha_bar / level.alpha_bar).sqrt()"),
+        (
+            "resampled_step",
+            "state_at(denoiser, x, now.level)",
+            "now := state_at(denoiser, x, now.level)",
+        ),
     ],
 )
 def test_other_right_answers_pass(name, old, new):
@@ -88,8 +116,34 @@ def test_other_right_answers_pass(name, old, new):
         ("sampling_loop", "= [x],", "= [],", "the first x"),
         ("sampling_loop", "x = reverse", "x[:] = reverse", "in place"),
         ("sampling_loop", "torch.full((len(x),), time)", "torch.tensor(time)", "one t for each"),
+        ("shape_batch", "(start, end, size)", "(end, start, size)", "swapped"),
+        ("shape_batch", "eps, level)", "torch.randn_like(x0), level)", "set out from"),
+        ("shape_batch", "start[torch.randint(len(start), (size,))]", "start[:size]", "new rows"),
+        ("shape_batch", '"flow"', '"cosine"', "add up to 1"),
+        ("shape_batch", "(size, 1)", "(size,)", "column"),
+        ("shape_batch", "randint(1000,", "randint(100,", "all of 0 to 999"),
+        ("shape_batch", ", dtype=torch.long", "", "whole-number"),
+        ("shape_batch", "return Batch", "return ", "Return a Batch"),
+        ("two_point_x0", "noise**2)", "noise)", "variance"),
+        ("two_point_x0", "(signal * x_t / noise**2).tanh()", BY_HEIGHTS, "0/0"),
+        ("step_up", "(fade * level.noise)", "level.noise", "scaled down with it"),
+        ("resampled_step", "repeats - 1", "repeats", "not 4"),
+        ("resampled_step", "state_at(denoiser, x, now.level)", "now", "same x"),
+        ("resampled_step", "state_at(denoiser, x, now.level)", "now._replace(x=x)", "ask the"),
+        ("resampled_step", "state_at(denoiser, x, now.level)", "x", "state_at"),
+        ("resampled_step", "x, now.level), to", "x, to), to", "starts at now.level"),
+        ("resampled_step", "x = step_up(x, to, now.level, draw_noise())", "pass", "Go up"),
+        ("resampled_step", "x, to, now.level, draw", "x, now.level, to, draw", "Go up"),
     ],
 )
 def test_a_slip_is_named(name, old, new, advice):
     verdict = verdict_on(name, old, new)
     assert not verdict.passed and advice in verdict.message, verdict.message
+
+
+def test_a_step_up_keeps_the_marginal_on_a_turn_and_on_a_line():
+    eps, z = torch.randn(2, 100_000, generator=torch.Generator().manual_seed(0))
+    for schedule in cosine(), flow():
+        low, high = schedule.level(300), schedule.level(600)
+        x = step_up(add_noise(torch.tensor(2.0), eps, low), low, high, z)
+        assert abs(x.mean() - 2 * high.signal) < 0.01 and abs(x.std() - high.noise) < 0.01

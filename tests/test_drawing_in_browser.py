@@ -1,5 +1,7 @@
 """The lessons' pads, drawn on in JupyterLab with real pointer, touch and key events."""
 
+import base64
+import io
 import re
 
 import nbformat
@@ -7,6 +9,7 @@ import pytest
 from jupyterlab_driver import jupyterlab, needs_chromium
 from lesson_cells import cell_with, code_of, needed_by
 from nbformat.v4 import new_code_cell, new_notebook
+from PIL import Image
 from playwright.sync_api import expect
 
 from authoring.notebooks import METADATA
@@ -127,4 +130,39 @@ def test_lesson_02_learns_a_drawing_in_view_and_then_plays(lab):
     expect(board.locator("output")).to_contain_text("frame 10,")
     expect_answer(board)
     lab.wait_until_saved("pad-02.ipynb", "shape of 1 stroke")
+    lab.close_and_shut_down()
+
+
+def test_lesson_10_takes_a_drawing_at_each_end(lab):
+    board = run_lesson(lab, "10")
+    clear(board, 0)
+    clear(board, 1)
+    drag(board.locator("svg").first, [(0, 0)])
+    drag(board.locator("svg").last, ZIGZAG)
+    expect(board.locator("output")).to_contain_text("u = 0.0")
+    expect_answer(board)
+    lab.wait_until_saved("pad-10.ipynb", "start of 1 stroke, end of 1 stroke")
+    lab.close_and_shut_down()
+
+
+def test_lesson_11_follows_the_ink_and_then_the_mask(lab):
+    def given():
+        """The first picture of the upper row, as 28 × 28 greys."""
+        source = board.locator(".dl-view img").first.get_attribute("src")
+        row = Image.open(io.BytesIO(base64.b64decode(source.partition(",")[2])))
+        return row.convert("L").crop((2, 2, 86, 86)).reduce(3)
+
+    board = run_lesson(lab, "11")
+    clear(board)
+    drag(board.locator("svg"), [(0, 0.7), (0, -0.7)])
+    expect_answer(board)
+    assert [given().getpixel(at) for at in [(14, 7), (14, 21), (7, 21)]] == [255, 255, 0]
+
+    board.get_by_role("button", name="mask").click()
+    drag(board.locator("svg"), [(-0.6, -0.5), (0.6, -0.5)])
+    lab.wait_until_saved("pad-11.ipynb", "drawing of 2 strokes")
+    greys = [given().getpixel(at) for at in [(14, 7), (14, 21), (7, 21)]]
+    assert greys == pytest.approx([255, 128, 128], abs=1)
+    clear(board)
+    expect(board.get_by_role("button", name="ink")).to_have_attribute("aria-pressed", "true")
     lab.close_and_shut_down()

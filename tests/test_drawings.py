@@ -37,7 +37,7 @@ def test_each_pen_covers_its_own_pixels_and_up_is_the_first_row():
     ink, mask = (drawing.coverage(pen)[0, 0] for pen in ("ink", "mask"))
     assert ink[6:8].min() == 1 and ink[9:].max() == 0 and ink.sum(0)[14] == pytest.approx(2.7, 0.1)
     assert mask[21, 21] == 1 and mask.sum() == pytest.approx(math.pi * 4.2**2, 0.1)
-    assert Drawing().coverage("ink").equal(torch.zeros(1, 1, 28, 28))
+    assert Drawing(drawing.strokes[1:]).coverage("ink").equal(torch.zeros(1, 1, 28, 28))
 
 
 @pytest.mark.parametrize(
@@ -49,6 +49,7 @@ def test_each_pen_covers_its_own_pixels_and_up_is_the_first_row():
         (lambda: Drawing((line((2, 0)),)), "from −1 to 1"),
         (lambda: Drawing((line((math.nan, 0)),)), "from −1 to 1"),
         (lambda: Drawing().points(5), "empty"),
+        (lambda: Drawing().coverage("ink"), "empty"),
         (lambda: show.explore(lambda: iter([])), "yielded no picture"),
     ],
 )

@@ -167,5 +167,5 @@ def test_no_cell_rebinds_a_name_and_every_training_can_be_stopped(lesson):
     first = [line for line in cells[0].splitlines() if "import " not in line or line not in later]
     bound = Counter(name for cell in ["\n".join(first), *cells[1:]] for name in names(cell)[0])
     assert not [name for name, count in bound.items() if count > 1]
-    for cell in cells:
+    for cell in (cell for cell in cells if "show.explore(" not in cell):  # it answers ■ itself
         assert not re.search(r"\bfit\(", cell) or ("stoppable(" in cell and "@resumable" in cell)

@@ -40,14 +40,17 @@ class Drawing:
     def __str__(self) -> str:
         return f"of {len(self.strokes)} stroke{'s' * (len(self.strokes) != 1)}"
 
+    def require_strokes(self) -> None:
+        if not self.strokes:
+            raise NothingDrawn("A pad is empty. Draw on it, or choose one of its examples.")
+
     def points(self, n: int, seed: int = 0) -> Tensor:
         """n points (n, 2), from about −3 to 3, spread evenly and at random over the ink.
 
         How fast a stroke was drawn makes no difference, and a dot is a small round cloud.
         """
         require_whole("the number of points", n, 1, 10**8)
-        if not self.strokes:
-            raise NothingDrawn("A pad is empty. Draw on it, or choose one of its examples.")
+        self.require_strokes()
         # A stroke is a row of straight pieces. A dot weighs as much as a short line.
         pieces = [
             (a, b, PEN_WIDTHS[pen], math.dist(a, b))
@@ -70,6 +73,7 @@ class Drawing:
     def coverage(self, pen: str, size: int = 28) -> Tensor:
         """How much of each pixel this pen has covered, from 0 to 1: (1, 1, size, size)."""
         require_whole("the size", size, 1, 1024)
+        self.require_strokes()
         fine = 8 * size
         radius = choose("pen", pen, PEN_WIDTHS) * fine / 4
         sheet = Image.new("L", (fine, fine))
@@ -108,7 +112,7 @@ DIGITS = {
         (
             arc(0, 0.29, 0.29, 160, -90, "ink"),
             arc(0, -0.33, 0.33, 90, -165, "ink"),
-            line((-0.7, -0.3), (0.7, -0.3), (0.7, -0.7), (-0.7, -0.7), pen="mask"),
+            line((-1, -0.3), (1, -0.3), (1, -0.8), (-1, -0.8), pen="mask"),
         )
     ),
     "seven": Drawing(

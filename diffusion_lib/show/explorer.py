@@ -11,6 +11,7 @@ from diffusion_lib.runtime.stopping import stops_in_one_sentence
 from diffusion_lib.samplers import State
 from diffusion_lib.show.board import PIXEL, Board, Pane, failure, row
 from diffusion_lib.show.drawings import NothingDrawn
+from diffusion_lib.show.pad import Pad
 from diffusion_lib.show.pictures import Picture
 from diffusion_lib.show.scrubbing import Scrubber
 
@@ -52,6 +53,8 @@ class Explorer(Board):
         if button:
             top.append(ipywidgets.Button(description=button, button_style="primary"))
             top[-1].on_click(self.next_seed)
+        if pads := [control for control in top if isinstance(control, Pad)]:
+            top = [*pads, ipywidgets.VBox([control for control in top if control not in pads])]
         self.pane = Pane(controls.values(), row(*top))
         self.view, self.status = self.pane.view, self.pane.status
         super().__init__(self.pane.widget)

@@ -46,7 +46,7 @@ function render({model, el}) {
   sheet.setAttribute('aria-label', `Drawing pad: ${title.textContent}. ${KEYS}`);
 
   // `stroke` is the one being drawn, and `holder` the pointer or the keyboard that draws it.
-  let strokes, stroke, holder, timer, pen = Object.keys(pens)[0], at = [0, 0];
+  let strokes, stroke, holder, timer, pen, at = [0, 0];
   const paint = () => {
     ink.innerHTML = Object.entries(pens).flatMap(([name, {width, colour}]) => {
       const lines = [...strokes, ...(stroke ? [stroke] : [])].filter(([used]) => used == name)
@@ -93,15 +93,15 @@ function render({model, el}) {
   const button = (text, onclick) => tools.appendChild(Object.assign(
     document.createElement('button'),
     {textContent: text, className: 'jupyter-widgets jupyter-button', onclick}));
-  if (Object.keys(pens).length > 1) {
-    const choices = Object.keys(pens).map(name => button(name, () => {
-      pen = name;
-      for (const choice of choices) choice.ariaPressed = choice.textContent == name;
-    }));
-    choices[0].click();
-  }
+  const names = Object.keys(pens);
+  const choices = names.length > 1 ? names.map(name => button(name, () => take(name))) : [];
+  const take = name => {
+    pen = name;
+    for (const choice of choices) choice.ariaPressed = choice.textContent == name;
+  };
+  take(names[0]);
   button('Undo', () => change(strokes.slice(0, -1), model.get('pause')));
-  button('Clear', () => change([], 0));
+  button('Clear', () => { take(names[0]); change([], 0); });
   tools.append('examples');
   for (const [name, example] of Object.entries(model.get('examples')))
     button(name, () => change(example, 0));

@@ -43,7 +43,7 @@ r"""
 Only if we know the noise. So we will train a network to guess it. The result is the *denoising
 diffusion probabilistic model*, DDPM. By the end you will have written its loss and its sampling
 step, drawn digits with it, and taught one a shape that you draw yourself. **Two classes of about 50
-minutes**, with a break marked, and 30 minutes more to build both loops from nothing.
+minutes**, with a break marked, and 40 more for the extra exercises.
 
 ## Part 1: the loss
 
@@ -90,7 +90,7 @@ x0, labels, eps, level = batches(0)  # batch number 0
 
 # %% [markdown]
 r"""
-### Exercise: the loss
+### Exercise (write, core): the loss
 
 Write steps 2 to 4. Call the network as `network(x_t, t, labels)`. The weights `level.signal` and
 `level.noise` are columns, so they multiply `x0` and `eps` row by row.
@@ -109,9 +109,14 @@ noise_loss = check("noise_loss", my_loss)
 
 # %% [markdown]
 r"""
-<details><summary>Hint</summary>
+<details><summary>Hint 1</summary>
 
-Two lines. The first is lesson 01's jump, with the square roots already taken. The second subtracts
+Two lines. The first is lesson 01's jump, with the square roots already taken.
+
+</details>
+<details><summary>Hint 2</summary>
+
+Make `x_t` from `level.signal`, `x0`, `level.noise` and `eps`. The second line subtracts
 `eps` from the network's answer, squares, and takes `.mean()`.
 
 </details>
@@ -312,6 +317,59 @@ print(f"largest score: {score.abs().max():.1f}; largest disagreement: {tweedie_g
 
 # %% [markdown]
 r"""
+### Exercise (find, extra): the denoiser for two points
+
+Go back to the data that is −1 or +1. The table worked out one $x_t$ at one level. Find $\hat x_0$ for
+any $x_t$ and any level, and simplify it until it fits in one short line.
+"""
+
+
+# %% tags=["exercise"]
+def my_two_point_x0(x_t, signal, noise):
+    """The mean of x0, given each number in the tensor x_t."""
+    ...
+
+
+two_point_x0 = check("two_point_x0", my_two_point_x0)
+
+# %% slides=["The best guess, for two points"]
+guesses = {
+    f"noise {noise:.2g}": two_point_x0(line, (1 - noise**2).sqrt(), noise)
+    for noise in torch.tensor([0.2, 0.6, 0.95])
+}
+show.figure(
+    show.curves(line, guesses, "$x_t$", "estimate of x0", title=f"{two_point_x0.whose} denoiser"),
+    alt="At low noise the estimate jumps from −1 to +1 at zero. With more noise it is a gentler S, which stays nearer to 0.",
+)
+
+# %% [markdown]
+r"""
+<details><summary>Hint 1</summary>
+
+The mean is (+1) times one share, plus (−1) times the other. For the table's numbers, that is 0.71.
+
+</details>
+<details><summary>Hint 2</summary>
+
+Multiply out the square in each bump's height. All but one factor is the same in both, and cancels.
+Then recall that $\tanh a = (e^a - e^{-a})/(e^a + e^{-a})$.
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_two_point_x0(x_t, signal, noise):
+    return (signal * x_t / noise**2).tanh()
+```
+
+With $s$ for the signal and $n$ for the noise, the heights are $e^{-(x_t \mp s)^2/2n^2}$. Both hold the
+factor $e^{-(x_t^2 + s^2)/2n^2}$. That leaves $e^{\pm a}$, with $a = s\,x_t/n^2$, and the mean is their
+difference divided by their sum.
+
+</details>
+
+With little noise, the denoiser picks the nearer point. With a lot, it hedges, and stays near the data's mean.
+
 ---
 **Break.** So far: a network trained by MSE to predict the noise learns the average of all the clean
 points that could lie behind a noisy one. If you come back later, choose Run All first.
@@ -415,7 +473,7 @@ This is the DDPM step:
 
 $$\boxed{\,x' = \frac{\sqrt{\bar\alpha'}\,\beta}{1-\bar\alpha}\,\hat x_0 + \frac{\sqrt\alpha\,(1-\bar\alpha')}{1-\bar\alpha}\,x_t + \sqrt{\tilde\beta}\;z\,}$$
 
-### Exercise: the reverse step
+### Exercise (write, core): the reverse step
 """
 
 
@@ -429,9 +487,14 @@ reverse_step = check("reverse_step", my_reverse_step)
 
 # %% [markdown]
 r"""
-<details><summary>Hint</summary>
+<details><summary>Hint 1</summary>
 
-Work out `alpha`, `beta` and `beta_tilde` first, a line each, then copy the box. The last step, where
+Work out `alpha`, `beta` and `beta_tilde` first, a line each, then copy the box.
+
+</details>
+<details><summary>Hint 2</summary>
+
+`alpha` is `alpha_bar / alpha_bar_to`, and `z` is multiplied by the *root* of `beta_tilde`. The last step, where
 $\bar\alpha' = 1$, needs no special case.
 
 </details>
@@ -475,7 +538,7 @@ def run(denoiser, step, shape, steps=1000, seed=0):
     return trajectory(denoiser, step, draw_noise(), schedule.levels(steps), draw_noise)
 
 
-states = show.record(run(learned, ddpm_step, (3000, 2)), every=60)
+states = show.record(run(learned, ddpm_step, (3000, 2)), every=90)
 show.scrubber(
     show.film("noisy points", (show.cloud(s.x[:800], behind=shown) for s in states)),
     show.film("estimates", (show.cloud(s.estimate.x0[:800], "x0", behind=shown) for s in states)),
@@ -547,7 +610,7 @@ handwriting: 800, 300 or 20?
 # %% slides=["When is the handwriting settled?"]
 model = dl.load("eps-linear")
 digit_states = show.record(
-    run(model.denoiser([2, 0, 2, 7]), ddpm_step, (4, 1, 28, 28), seed=4), every=25
+    run(model.denoiser([2, 0, 2, 7]), ddpm_step, (4, 1, 28, 28), seed=4), every=35
 )
 print(f"sampled with {reverse_step.whose} step")
 show.replay(
@@ -601,7 +664,7 @@ Nothing above knew that the data was five modes, or digits. So draw some data of
 the whole of DDPM for it: both loops, from plain tensors, with no `fit` and no `trajectory`. (To play
 first, skip to the pad below. It uses the library's loops until yours pass.)
 
-### Exercise: build the training loop
+### Exercise (build, extra): the training loop
 
 Each step takes 512 random rows of `data`, and gives each row its own time and its own noise.
 `alpha_bars[t]` is $\bar\alpha_t$. The network wants `t` and `labels` as whole numbers of shape
@@ -619,12 +682,12 @@ training_loop = check("ddpm_training_loop", my_training_loop)
 
 # %% [markdown]
 r"""
-<details><summary>Hint</summary>
+<details><summary>Hint 1</summary>
 
 Follow the four numbered steps at the start of Part 1, and then let the optimizer take a step.
 
 </details>
-<details><summary>Second hint</summary>
+<details><summary>Hint 2</summary>
 
 `torch.randint(n, (512,))` draws row numbers, and times too. `alpha_bars[t, None]` is a column, which
 multiplies the points row by row. The optimizer needs `zero_grad`, `backward` and `step`, in that order.
@@ -650,7 +713,7 @@ def my_training_loop(network, optimizer, data, alpha_bars, steps):
 
 </details>
 
-### Exercise: build the sampling loop
+### Exercise (build, extra): the sampling loop
 
 `x` is noise, and `times` is a falling list such as `[999, 950, …, 1]`. Step from each time to the
 next, and from the last one to clean data. You may call `reverse_step`.
@@ -667,12 +730,12 @@ sampling_loop = check("sampling_loop", my_sampling_loop)
 
 # %% [markdown]
 r"""
-<details><summary>Hint</summary>
+<details><summary>Hint 1</summary>
 
 The network gives $\hat\varepsilon$, but the step wants $\hat x_0$. And what is $\bar\alpha'$ for clean data?
 
 </details>
-<details><summary>Second hint</summary>
+<details><summary>Hint 2</summary>
 
 The formula at the top of this page gives $\hat x_0$. List the $\bar\alpha$ of every time first, with
 `torch.tensor(1.0)` at the end. `torch.full((len(x),), time)` gives each point the same time.
@@ -710,7 +773,8 @@ def learn_points(points):
     """After each round of training: the steps so far, the loss, and a run of the sampler."""
     torch.manual_seed(0)
     network = MLP(width=64, octaves=4)  # it also sees sines of x, which help it with thin lines
-    optimizer, alpha_bars = torch.optim.Adam(network.parameters()), schedule.alpha_bars.float()
+    optimizer = torch.optim.Adam(network.parameters(), fused=True)  # the same Adam, but faster
+    alpha_bars = schedule.alpha_bars.float()
     times = [round(999 * (i / 40) ** 2) for i in range(40, 0, -1)]  # shorter steps near the end
     for done in range(150, 1501, 150):
         optimizer.param_groups[0]["lr"] = 0.02 * (1.05 - done / 1500)

@@ -20,30 +20,32 @@ from diffusion_lib.mlp import MLP
 from diffusion_lib.samplers import ddim, final, noise_source, trajectory
 from diffusion_lib.schedules import add_noise, cosine, flow
 from diffusion_lib.targets import Estimate, Target
-from diffusion_lib.training import denoising_loss, fit, linear_decay, noisy_batches
+from diffusion_lib.training import Batch, denoising_loss, fit, linear_decay, noisy_batches
 
 torch.manual_seed(0)
 mixture, schedules = five_modes(), {"cosine": cosine(), "flow": flow()}
 data, starts = mixture.sample(50_000), torch.randn(3000, 2)
 shown = data[:1200]
+five_starts = torch.tensor([[-2.2, -0.2], [-1.6, 1.1], [1.3, 1.9], [1.8, -0.9], [-0.2, -2.1]])
 
 
 def pairs(schedule, title):
-    xs = torch.stack([add_noise(data[:14], starts[:14], level) for level in schedule.levels(50)])
-    return show.paths(xs, title, behind=shown)
+    xs = [add_noise(mixture.means, five_starts, level) for level in schedule.levels(50)]
+    return show.paths(torch.stack(xs), title, behind=shown)
 
 
 show.figure(
     pairs(schedules["cosine"], "the turn"),
     pairs(schedules["flow"], "the line"),
-    alt="Fourteen noise points are joined to data points, on the left by arcs and on the right by straight lines that cross.",
+    alt="Five noise points, drawn hollow, are joined to five data points: on the left by arcs, and on the right by straight lines that cross.",
 )
 
 # %% [markdown] slides=["* The straight path"]
 r"""
-Training on those lines is called **flow matching**, or *rectified flow*, and many recent image
+Each path joins a noise (hollow) to a data point (filled). Training on the lines is called **flow matching**, or *rectified flow*, and many recent image
 generators use it. It is often presented as a rival to diffusion. In this lesson you build it from a
-new **schedule** and a new **target**, and measure what is really different. **About 45 minutes.**
+new **schedule** and a new **target**, measure what is really different, and make one shape that you
+draw flow into another. **About 50 minutes**, and 10 more for the extra exercise.
 
 ## The path and its velocity
 
@@ -58,7 +60,7 @@ $1-\bar\alpha$ in them do not hold. The network is still told a whole number, wi
 
 The new target is the velocity along the line, $dx/du$, just as $v$ was the velocity of the turn.
 
-### Exercise: the flow target
+### Exercise (write, core): the flow target
 """
 
 
@@ -72,9 +74,14 @@ flow_pair = check("flow_pair", my_flow_pair)
 
 # %% [markdown]
 r"""
-<details><summary>Hint</summary>
+<details><summary>Hint 1</summary>
 
-Differentiate the line with respect to $u$. No $u$ is left in the result.
+Differentiate the line with respect to $u$.
+
+</details>
+<details><summary>Hint 2</summary>
+
+The slope of $1-u$ is $-1$, and that of $u$ is 1. No $u$ is left in the velocity.
 
 </details>
 <details><summary>Solution</summary>
@@ -86,7 +93,7 @@ def my_flow_pair(x0, eps, u):
 
 </details>
 
-### Exercise: its conversions
+### Exercise (find, core): its conversions
 
 Our steps want $\hat x_0$ and $\hat\varepsilon$. You are at $x$, at time $u$, and you know your
 velocity. Where were you at time 0, and where will you be at time 1? Your answer should need no
@@ -102,11 +109,16 @@ def my_from_flow(velocity, x, u):
 
 from_flow = check("from_flow", my_from_flow)
 
-# %% [markdown]
+# %% [markdown] slides=["* The flow target"]
 r"""
-<details><summary>Hint</summary>
+<details><summary>Hint 1</summary>
 
-Distance is velocity times time. The data lies a time $u$ behind you, and the noise $1-u$ ahead.
+Distance is velocity times time.
+
+</details>
+<details><summary>Hint 2</summary>
+
+The data lies a time $u$ behind you, and the noise $1-u$ ahead.
 
 </details>
 <details><summary>Solution</summary>
@@ -115,6 +127,8 @@ Distance is velocity times time. The data lies a time $u$ behind you, and the no
 def my_from_flow(velocity, x, u):
     return x - u * velocity, x + (1 - u) * velocity
 ```
+
+$$\text{velocity} = \varepsilon - x_0, \qquad x_0 = x - u\cdot\text{velocity}, \qquad \varepsilon = x + (1-u)\cdot\text{velocity}.$$
 
 </details>
 
@@ -152,7 +166,8 @@ $$x' = x + (u' - u)\,(\hat\varepsilon - \hat x_0).$$
 ### Predict, then drag
 
 The network has seen nothing but straight lines. Will its samples travel in straight lines? If they
-do, one step is enough.
+do, one step is enough. We follow five of them. The middle plot shows their height as time passes, where
+a straight path at a steady speed would be a straight line.
 """
 
 
@@ -171,8 +186,18 @@ def route(denoiser, step, x, levels):
 
 learned, step_counts = network_denoiser(network, my_flow), [1, 2, 3, 5, 10, 50]
 routes = {steps: route(learned, euler, starts, flow().levels(steps)) for steps in step_counts}
+five_routes = [route(learned, euler, five_starts, flow().levels(steps)) for steps in step_counts]
+
+
+def heights(xs):
+    each = {f"_{i}": xs[:, i, 1] for i in range(5)}  # a name with _ stays out of the legend
+    time, mean = torch.linspace(0, 1, len(xs)), ("mean of the data", data[:, 1].mean())
+    return show.curves(time, each, "time, $1-u$", "second coordinate", floor=mean, ylim=(-2.5, 3.3))
+
+
 show.scrubber(
-    show.film("paths", (show.paths(xs[:, :14], behind=shown) for xs in routes.values())),
+    show.film("five paths", (show.paths(xs, behind=shown) for xs in five_routes)),
+    show.film("their heights", map(heights, five_routes)),
     show.film("samples", (show.cloud(xs[-1, :800], behind=shown) for xs in routes.values())),
     captions=(f"steps: {steps}, with {from_flow.whose} conversions" for steps in step_counts),
     alt="In one step every path runs to the centre. With more steps the paths head inwards, turn, and go out to the clusters.",
@@ -215,7 +240,7 @@ digit_routes = {
 straight = {n: [straightness(point_routes[n]), straightness(digit_routes[n])] for n in schedules}
 show.table(["straightness", "points", "digits"], straight)
 
-# %% [markdown] slides=["Its Euler step is DDIM"]
+# %% [markdown] slides=["", "Its Euler step is DDIM"]
 r"""
 It depends on the data. Digits hardly vary in most directions: the border, for one, is always black.
 There the noise simply fades, along a line for the flow and along an arc for cosine, so the flow's
@@ -225,12 +250,27 @@ step: the digit is decided in the small part that bends.
 
 ## How new is it?
 
-We just used DDIM on the flow model without comment. Put $x = (1-u)\,\hat x_0 + u\,\hat\varepsilon$
-into the Euler step:
+We just used DDIM on the flow model. What does that mean, on a path where $\sqrt{1-\bar\alpha}$ is not
+the noise's weight? Look again at lesson 03's step with $\eta = 0$:
+
+$$x' = \sqrt{\bar\alpha'}\;\hat x_0 + \sqrt{1-\bar\alpha'}\;\hat\varepsilon.$$
+
+Those two square roots are just the signal and the noise weights of the level that we are going to.
+The step says: *split $x$ into $\hat x_0$ and $\hat\varepsilon$, and mix them again with the new
+level's weights*. That makes sense on any path, and it is how the library writes DDIM:
+`to.signal * x0 + to.noise * eps`. On the line, the new weights are $1-u'$ and $u'$.
+
+Try it with numbers. Say that $\hat x_0 = 2$ and $\hat\varepsilon = -1$ at $u = 0.6$, so that
+$x = 0.4 \times 2 + 0.6 \times (-1) = 0.2$. We go to $u' = 0.5$.
+
+| step | does | gives |
+|---|---|---|
+| DDIM | mixes again | $0.5 \times 2 + 0.5 \times (-1) = 0.5$ |
+| Euler | follows the velocity, $-3$, for a time $-0.1$ | $0.2 + 0.3 = 0.5$ |
+
+They always agree. Put $x = (1-u)\,\hat x_0 + u\,\hat\varepsilon$ into the Euler step, and the $u$ cancels:
 
 $$x' = (1-u)\,\hat x_0 + u\,\hat\varepsilon + (u'-u)(\hat\varepsilon - \hat x_0) = (1-u')\,\hat x_0 + u'\,\hat\varepsilon.$$
-
-That is "mix the estimates again at the new level".
 
 ### Measured: its Euler step is DDIM
 
@@ -251,7 +291,7 @@ print(f"points, line against turn: the ends are typically {end_gap:.3f} apart")
 # %% [markdown]
 r"""
 The second line says more. A point on the line is a point on the turn with the same SNR, only
-scaled. A known scale tells a denoiser nothing new, so both ODEs carry each noise to the *same*
+scaled: halfway, the line's weights are both 0.5, and the turn's both 0.71. A known scale tells a denoiser nothing new, so both ODEs carry each noise to the *same*
 sample. Even our two networks, trained separately, agree on much of the handwriting:
 """
 
@@ -281,17 +321,119 @@ the outcome, **recorded** as in lesson 05: 50 steps at $\eta = 1$, 500 digits, t
 # %%
 show.scores(recorded("flow"), recorded("real"))
 
-# %% [markdown] slides=["* The flow target"]
+# %% [markdown]
 r"""
 The two cannot be told apart.
 
+## From any shape to any other
+
+So far the flow has only been diffusion in other words. Here is what it adds. Look back at the line
+and its velocity: nowhere did we use that $\varepsilon$ is Gaussian. Any two sets of points can be joined by
+lines, and the MSE will learn their average velocity.
+
+### Exercise (build, extra): a flow between two shapes
+
+We want samples that set out from the points `start`, and arrive on the points `end`. The loss, the
+network and both loops can stay as they are. Only the batches must change: work out how. Each shape is
+a tensor `(n, 2)`, and their n may differ. Draw the two ends of each line independently.
+"""
+
+
+# %% tags=["exercise"]
+def my_shape_batch(start, end, size) -> Batch:
+    """A random Batch(x0, labels, eps, level) of `size` examples, as in lesson 02. Labels are 0."""
+    ...
+
+
+shape_batch = check("shape_batch", my_shape_batch)
+
+# %% [markdown]
+r"""
+<details><summary>Hint 1</summary>
+
+Sampling starts at $u = 1$. Which part of the batch is $x$ equal to there? And at $u = 0$?
+
+</details>
+<details><summary>Hint 2</summary>
+
+`points[torch.randint(len(points), (size,))]` draws rows. `flow().level(t)` makes the level, from a
+column of random whole numbers below 1,000, of shape `(size, 1)`.
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_shape_batch(start, end, size):
+    x0 = end[torch.randint(len(end), (size,))]
+    eps = start[torch.randint(len(start), (size,))]  # in place of the noise
+    level = schedules["flow"].level(torch.randint(1000, (size, 1)))
+    return Batch(x0, torch.zeros(size, dtype=torch.long), eps, level)
+```
+
+</details>
+
+### Predict, then draw
+
+Draw both ends: press **Clear** beside a pad, and draw on it. A second after you lift the pen, a new
+network starts to learn the flow. Halfway along, will the points look like both shapes at once, or like
+neither? And can a flow spread a single dot over a whole shape?
+"""
+
+
+# %% slides=["From one drawing to another"]
+def learn_flow(start, end, steps=1200):
+    """Six times during the training: the steps so far, and the route of 1,000 points of `start`."""
+    torch.manual_seed(0)
+    network = MLP(width=64, octaves=4)
+    optimizer = torch.optim.Adam(network.parameters(), fused=True)  # the same Adam, but faster
+    learning_rate = linear_decay(2e-2, steps)
+    denoiser, loss = network_denoiser(network, my_flow), denoising_loss(my_flow)
+    training = fit(
+        network,
+        loss,
+        lambda _: shape_batch(start, end, 512),
+        optimizer,
+        learning_rate,
+        range(steps),
+    )
+    for done, _ in enumerate(training, 1):
+        if done % (steps // 6) == 0:
+            yield done, route(denoiser, euler, start[:1000], flow().levels(50))
+
+
+def watch(start, end):
+    sources, targets = start.points(5000), end.points(5000, seed=1)
+    for done, xs in learn_flow(sources, targets):
+        arrived = show.cloud(xs[-1], f"after {done} steps", behind=targets[:1500])
+        yield show.figure(arrived, alt=f"Where the points arrive after {done} steps of training.")
+    moments, five = range(0, 51, 5), xs[0, :, 0].argsort()[100::200]  # from left to right
+    yield show.scrubber(
+        show.film("1,000 points", (show.cloud(xs[i], behind=targets[:1500]) for i in moments)),
+        show.film("five of them", (show.paths(xs[: i + 1, five], behind=xs[i]) for i in moments)),
+        captions=(f"u = {1 - i / 50:.1f}, trained on {shape_batch.whose} batches" for i in moments),
+        start=-1,
+        alt="Points leave the first drawing, draw together into a smaller cloud, and spread out again onto the second drawing.",
+    )
+
+
+show.explore(watch, start=show.shape_pad("cross"), end=show.shape_pad("face"))
+
+# %% [markdown]
+r"""
+<details><summary>Answer</summary>
+
+Like neither. Halfway, the points are spread like the midpoints of random pairs, one from each shape.
+That is a smaller and blurrier cloud, for the same reason that the variance dipped to ½.
+
+A flow cannot spread a true dot: it adds no noise, so points that start together stay together. But
+the pad's dot is a small cloud, and the flow magnifies the tiny differences within it, roughly at best. All the variety
+of the samples must be there at the start, which is why generators start from noise.
+
+</details>
+
 ## What changed, and what stayed
 
-The **schedule** and the **target** changed:
-
-$$\text{velocity} = \varepsilon - x_0, \qquad x_0 = x - u\cdot\text{velocity}, \qquad \varepsilon = x + (1-u)\cdot\text{velocity}.$$
-
-The step, the network and both loops stayed.
+The **schedule** and the **target** changed. The step, the network and both loops stayed.
 
 **Is flow matching deterministic, and diffusion random?** No. That is the step's choice: the table
 above sampled the flow model with fresh noise.
@@ -304,8 +446,8 @@ from noise at 0 to data at 1.
 it led to. Those lines hardly cross. This is *reflow*, a relative of
 [lesson 12](12_distillation.ipynb)'s distillation.
 
-**So what is new?** The freedom. The recipe works between any two distributions, and the noise need
-not be Gaussian. With Gaussian noise it is a diffusion model, with the simplest formulas of any.
+**So what is new?** The freedom. The recipe works between any two distributions, as between your
+two drawings. With Gaussian noise it is a diffusion model, with the simplest formulas of any.
 
 **Papers.** [Lipman et al. (2023)](https://arxiv.org/abs/2210.02747) and
 [Liu, Gong & Liu (2023)](https://arxiv.org/abs/2209.03003). Flow matching as one more weighting of

@@ -9,7 +9,7 @@ sketch into handwriting, and write another digit in the same hand.
 # %% slides=["Jobs that the model was never trained for"]
 # No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
 import torch
-from ipywidgets import Dropdown, IntSlider
+from ipywidgets import Dropdown, FloatSlider, IntSlider
 from torch.nn import functional as F
 
 import diffusion_lib as dl
@@ -18,7 +18,7 @@ from diffusion_lib.course import check
 from diffusion_lib.data import five_modes, mnist
 from diffusion_lib.editing import edit_levels
 from diffusion_lib.models.quality import read_digits
-from diffusion_lib.samplers import ddim, final, noise_source, trajectory
+from diffusion_lib.samplers import ddim, final, noise_source, state_at, trajectory
 from diffusion_lib.schedules import add_noise
 from diffusion_lib.targets import Estimate
 
@@ -40,7 +40,8 @@ show.digits(
 # %% [markdown] slides=["Inpainting overrules the estimate"]
 r"""
 None of them needs new training. In this lesson you do the first by wrapping the **denoiser**, and
-the other two by changing where the sampling loop **starts**. **About 45 minutes.**
+the other two by changing where the sampling loop **starts**. You will try them on a digit that you draw
+yourself. **About 55 minutes**, and 20 more for the extra exercises.
 
 ## Inpainting
 
@@ -54,7 +55,7 @@ The step then carries the known pixels into $x_t$, where the network sees them o
 draws the rest to match. As with clipping, once $\hat x_0$ has changed, $\hat\varepsilon$ must
 change too, so that the two still add up to $x_t$.
 
-### Exercise: the inpainting denoiser
+### Exercise (write, core): the inpainting denoiser
 """
 
 
@@ -71,9 +72,14 @@ with_known = check("with_known", my_with_known)
 
 # %% [markdown]
 r"""
-<details><summary>Hint</summary>
+<details><summary>Hint 1</summary>
 
-First the new `x0`. Then solve `x_t = level.signal * x0 + level.noise * eps` for `eps`.
+First the new `x0`, by the formula above. Which `eps` goes with it?
+
+</details>
+<details><summary>Hint 2</summary>
+
+Solve `x_t = level.signal * x0 + level.noise * eps` for `eps`.
 
 </details>
 <details><summary>Solution</summary>
@@ -96,9 +102,9 @@ def inpainting(denoiser, image, known):
     return lambda x, level: Estimate(*with_known(denoiser(x, level).x0, x, level, image, known))
 
 
-def from_noise(denoiser, shape, steps, eta=1.0, seed=0):
-    draw_noise = noise_source(shape, seed)
-    states = trajectory(denoiser, ddim(eta), draw_noise(), schedule.levels(steps), draw_noise)
+def from_noise(denoiser, shape, steps, step=None):
+    draw_noise = noise_source(shape, seed=0)
+    states = trajectory(denoiser, step or ddim(1), draw_noise(), schedule.levels(steps), draw_noise)
     return show.record(states)[-1].x
 
 
@@ -157,6 +163,136 @@ clearly.
 
 </details>
 
+## Resampling: time to agree
+
+The trouble is one of timing. The broad shape is chosen in a few steps at high noise. In each of them
+the network draws the missing part, and only *afterwards* do we correct the known part. By the time
+that it sees the mismatch, too little noise is left to change the shape.
+
+So give it another go. After a step down, add noise to climb back *up* to the level that we came from, and take
+the same step again. The new $x_t$ remembers the last attempt, with the correction in it, and the fresh noise
+loosens what did not fit. This is called **resampling**.
+
+### Exercise (find, extra): the step up
+
+`x` is at `level`, so it is `level.signal * x0 + level.noise * eps`, but you know neither `x0` nor `eps`.
+Scale it, and add some fresh noise `z`, so that the result is a proper sample at the noisier level `to`.
+"""
+
+
+# %% tags=["exercise"]
+def my_step_up(x, level, to, z):
+    """x, carried from `level` to the noisier level `to`."""
+    ...
+
+
+step_up = check("step_up", my_step_up)
+
+# %% [markdown]
+r"""
+<details><summary>Hint 1</summary>
+
+Only the scale can put the signal right, so find it first. How much noise does the scaled `x` still hold?
+
+</details>
+<details><summary>Hint 2</summary>
+
+From signal 0.8 and noise 0.6, to signal 0.6 and noise 0.8: scale by 0.75, which leaves noise 0.45.
+Variances add, so `z` must supply a variance of $0.8^2 - 0.45^2$.
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_step_up(x, level, to, z):
+    fade = to.signal / level.signal
+    return fade * x + (to.noise**2 - (fade * level.noise) ** 2).sqrt() * z
+```
+
+This is lesson 01's forward step, with $\sqrt\alpha$ as `fade`.
+
+</details>
+
+### Exercise (build, extra): the resampled step
+
+Go down `repeats` times, and up in between. From lesson 02, `step(now, to, None, draw_noise)` takes a
+state `now` down to the level `to`, and `state_at`, below, makes a state. Take all noise from `draw_noise()`.
+"""
+
+# %%
+show.source(state_at)
+
+
+# %% tags=["exercise"]
+def my_resampled_step(denoiser, step, repeats, now, to, draw_noise):
+    """x at the level `to`. With repeats = 1, this is just the step."""
+    ...
+
+
+resampled_step = check("resampled_step", my_resampled_step)
+
+# %% [markdown]
+r"""
+<details><summary>Hint 1</summary>
+
+With three repeats: down, up, down, up, down. The estimate in `now` is of no use once `x` has changed.
+
+</details>
+<details><summary>Hint 2</summary>
+
+Take one step down. Then loop `repeats - 1` times: `step_up` from `to` to `now.level`, make a new state there, and step down from it.
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_resampled_step(denoiser, step, repeats, now, to, draw_noise):
+    x = step(now, to, None, draw_noise)
+    for _ in range(repeats - 1):
+        x = step_up(x, to, now.level, draw_noise())
+        x = step(state_at(denoiser, x, now.level), to, None, draw_noise)
+    return x
+```
+
+</details>
+
+### Measured: more repeats, or more steps?
+
+Each repeat costs a network call, so a fair test gives both the same number of calls. We hide the lower
+half of 200 digits, and spend 60 calls on each: on 60 steps, or on 10 steps taken six times.
+"""
+
+
+# %% slides=["The same 60 calls, spent in two ways"]
+def inpaint(denoiser, images, known, steps, repeats):
+    corrected = inpainting(denoiser, images, known)
+
+    def step(now, to, previous, draw_noise):
+        return resampled_step(corrected, ddim(1), repeats, now, to, draw_noise)
+
+    return from_noise(corrected, images.shape, steps, step)
+
+
+completed = {
+    "60 steps": inpaint(model.denoiser(), real, top_half, steps=60, repeats=1),
+    "10 steps × 6": inpaint(model.denoiser(), real, top_half, steps=10, repeats=6),
+}
+print(f"with {resampled_step.whose} resampling")
+show.digits(
+    {"known": real[:16] * top_half} | {name: x[:16] for name, x in completed.items()},
+    alt="Sixteen upper halves, completed twice. With plain steps several are scribbles; with resampling more are whole digits.",
+)
+
+# %%
+scored = {name: dl.quality(x, labels)[:2] for name, x in (completed | {"real": real}).items()}
+show.table(["200 digits", "share read as the original", "Fréchet distance"], scored)
+
+# %% [markdown]
+r"""
+Repeats are the better buy: more digits come back as themselves, and they are closer to real ones. (With
+only 200 images, even real digits have a larger distance than in earlier lessons.) No method could bring them
+all back, since some tops fit two digits.
+
 ## Noise it, and denoise it
 
 Lesson 01 showed that noise drowns fine detail first. A sketch differs from handwriting mostly in
@@ -195,8 +331,7 @@ r"""
 ### Measured: faithfulness against realism
 
 For 200 sketches we measure how far each edit has moved from its sketch, and the Fréchet distance of
-the edits from real digits. (With only 200 images, real digits score higher than in earlier
-lessons.)
+the edits from real digits.
 """
 
 # %% slides=["Faithfulness against realism"]
@@ -214,6 +349,55 @@ r"""
 No strength wins on both. Each step towards real handwriting is a step away from the sketch, and the
 edits match real digits only when little of the sketch is left. At about 0.8 the blocks are gone,
 while the size and the slant remain. The strength of an image editor is this dial.
+
+## Your own hand
+
+Now draw a digit yourself. Press **Clear**, and write inside the dashed box, as MNIST's writers did. Then
+choose **mask**, and paint over the part to hide. The upper row inpaints what you hid. The lower row ignores the mask, and
+noises and denoises your whole drawing.
+
+### Predict, then draw
+
+The lower half of this 3 is hidden. What else could it become? Then ask for a 2, and for a 4: what
+happens when the label and the known pixels disagree?
+"""
+
+
+# %% slides=["Your own digit, inpainted and edited"]
+def redraw(drawing, label, repeats, strength):
+    image = (2 * drawing.coverage("ink") - 1).repeat(4, 1, 1, 1)
+    known = (drawing.coverage("mask") < 0.5).float()
+    denoiser = model.denoiser(None if label == "none" else label)
+    levels, draw_noise = edit_levels(schedule, 20, strength), noise_source(image.shape, seed=0)
+    start = add_noise(image, draw_noise(), levels[0])
+    rows = {
+        "inpainted": [image[:1] * known, inpaint(denoiser, image, known, 10, repeats)],
+        "edited": [image[:1], final(trajectory(denoiser, ddim(1), start, levels, draw_noise))],
+    }
+    return show.digits(
+        {name: torch.cat(row) for name, row in rows.items()},
+        ["given", *(f"try {number}" for number in range(1, 5))],
+        alt="A drawn digit with its masked part filled in four ways, and the whole drawing rewritten four ways.",
+    )
+
+
+show.explore(
+    redraw,
+    drawing=show.digit_pad("three"),
+    label=Dropdown(options=["none", *range(10)]),
+    repeats=IntSlider(5, min=1, max=10),
+    strength=FloatSlider(0.6, min=0, max=1, step=0.05),
+)
+
+# %% [markdown]
+r"""
+<details><summary>Answer</summary>
+
+The top of a 3 is also the top of a 2, and nearly that of an 8. The label settles such a choice. But the known pixels always win, since we
+overrule the network there: ask for a digit that cannot have this top, and you get a scribble or another digit. The lower
+row has no such rule, so with enough strength it turns your drawing into whatever the label says.
+
+</details>
 
 ## The same hand, another digit
 
@@ -267,8 +451,8 @@ misread than from fresh noise, since the noise also remembers some of the 3.
 
 ## What changed, and what stayed
 
-Inpainting wrapped the **denoiser**, as clipping and guidance do. The other two changed the loop's
-**start**. The weights, the steps and both loops stayed.
+Inpainting wrapped the **denoiser**, as clipping and guidance do, and resampling wrapped the **step**.
+The other two jobs changed the loop's **start**. The weights and both loops stayed.
 
 **Why not paste the known pixels in at the end?** Then the rest would have been drawn without seeing
 them, and the halves would not meet.
@@ -277,11 +461,10 @@ them, and the halves would not meet.
 depends on the schedule (lesson 05).
 
 **How do real editors inpaint so well?** Most train for it, with the mask and the clean known pixels
-as extra inputs. Without training, it helps to go back up a few levels now and then, which gives the
-two parts more time to agree.
+as extra inputs. The network then sees the known part sharply from the first step, and needs no repeats.
 
 **Papers.** Noise and denoise is SDEdit: [Meng et al. (2022)](https://arxiv.org/abs/2108.01073).
-Overruling $\hat x_0$: [Wang, Yu & Zhang (2023)](https://arxiv.org/abs/2212.00490). Going back up:
+Overruling $\hat x_0$: [Wang, Yu & Zhang (2023)](https://arxiv.org/abs/2212.00490). Resampling is from RePaint:
 [Lugmayr et al. (2022)](https://arxiv.org/abs/2201.09865).
 
 **Next:** [12 · Distillation](12_distillation.ipynb). From twenty network calls to one.

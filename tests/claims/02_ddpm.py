@@ -12,6 +12,7 @@ assert (in_one_go(999) - data.mean(0)).norm(dim=1).max() < 0.1
 # The two worked examples.
 by_table = exact_denoiser(torch.tensor([[-1.0], [1.0]]))(torch.tensor([[0.4]]), level_at(0.64)).eps
 assert round(float(by_table), 2) == -0.28 and round(float(slope), 2) == 0.47
+assert round(float(two_point_x0(*torch.tensor([0.4, 0.8, 0.6]))), 2) == 0.71
 by_box = reverse_step(*torch.tensor([-0.5, 1, 0.4, 0.8, 0]))
 assert round(float(by_box), 2) == round(float(earlier[posterior.argmax()]), 2) == 0.63
 

@@ -6,7 +6,7 @@ A file here that is named `lesson_…` is found by itself, and lists its own in 
 import importlib
 import pkgutil
 
-from diffusion_lib.course.exercises import capstone, ddpm_loops, part_1, part_2
+from diffusion_lib.course.exercises import capstone, part_1, part_2
 from diffusion_lib.course.exercises.kinds import Exercise, Stage, merged
 
 LESSONS = [
@@ -15,5 +15,5 @@ LESSONS = [
     if module.name.startswith("lesson_")
 ]
 EXERCISES: dict[str, Exercise | Stage] = merged(
-    capstone.STAGES, ddpm_loops.STAGES, *(module.EXERCISES for module in (part_1, part_2, *LESSONS))
+    capstone.STAGES, *(module.EXERCISES for module in (part_1, part_2, *LESSONS))
 )

@@ -1,11 +1,12 @@
-"""Lesson 02's training loop and sampling loop, written out with plain tensors."""
+"""Lesson 02's denoiser for two points, and its two loops written out with plain tensors."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from diffusion_lib.course.exercises.kinds import Function, Stage, answered, refuse
+from diffusion_lib.course.exercises.inputs import tensors
+from diffusion_lib.course.exercises.kinds import Exercise, Function, Stage, answered, refuse
 from diffusion_lib.denoisers import Network, exact_denoiser
 from diffusion_lib.samplers import State, ddpm
 from diffusion_lib.schedules import CLEAN, add_noise, level_at, linear
@@ -14,6 +15,38 @@ from diffusion_lib.targets import estimate_from_eps
 SCHEDULE = linear()
 STEPS, TIMES = 20, [900, 500, 300, 100, 20]
 SPACING = 1000.0  # between the check's data points: so wide that x_t gives its x0 away
+
+
+def two_point_x0(x_t: Tensor, signal: Tensor, noise: Tensor) -> Tensor:
+    return (signal * x_t / noise**2).tanh()
+
+
+TWO_POINT_X0 = Exercise(
+    two_point_x0,
+    [
+        (x_t, *weights)
+        for x_t in (torch.tensor([0.4, -1.0]), torch.linspace(-2.5, 2.5, 11))
+        for weights in (tensors(0.8, 0.6), tensors(0.28, 0.96))
+    ],
+    {
+        "That is the share of +1. The mean counts −1 too, with the other share.": (
+            lambda x, s, n: (two_point_x0(x, s, n) + 1) / 2
+        ),
+        "That is the likelier of the two. The MSE learns their mean.": lambda x, s, n: x.sign(),
+        "That is the estimate of ε. Return that of x0.": (
+            lambda x, s, n: (x - s * two_point_x0(x, s, n)) / n
+        ),
+        "The bumps are at ±signal, not at ±1.": lambda x, s, n: (x / n**2).tanh(),
+        "A bump's exponent is divided by the variance, noise².": (
+            lambda x, s, n: (s * x / n).tanh()
+        ),
+        "A bump's height is exp(−ε²/2): mind the half.": lambda x, s, n: (2 * s * x / n**2).tanh(),
+    },
+    edges={
+        "Right, but at low noise both heights round to 0, and you get 0/0. Cancel what they have "
+        "in common, and use tanh or sigmoid.": [(torch.tensor([2.5, -2.5]), *tensors(0.995, 0.1))]
+    },
+)
 
 
 def training_loop(
@@ -194,7 +227,8 @@ def examine_sampling(answer: Function) -> None:
         )
 
 
-STAGES = {
+EXERCISES: dict[str, Exercise | Stage] = {
+    "two_point_x0": TWO_POINT_X0,
     "ddpm_training_loop": Stage(training_loop, examine_training),
     "sampling_loop": Stage(sampling_loop, examine_sampling),
 }
