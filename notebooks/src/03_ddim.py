@@ -306,14 +306,22 @@ def width(eta, steps):
 counts = [5, 10, 20, 50, 100, 200]
 widths = {f"η = {eta}": [width(eta, steps) for steps in counts] for eta in (1, 0)}
 show.figure(
-    show.curves(counts, widths, "steps", "width of the samples", log="x", floor=("the data", 0.2)),
-    alt="Both curves rise towards the data's width as steps are added. The one for eta 0 is closer throughout.",
+    show.curves(
+        counts,
+        widths,
+        "steps",
+        "width of the samples",
+        log="x",
+        floor=("the data", 0.2),
+        ylim=(0, 0.22),
+    ),
+    alt="Both curves rise towards the data's width as steps are added. The one for eta 0 gets there sooner.",
 )
 
 # %% [markdown]
 r"""
-Both start too narrow and approach the truth, and **with the same number of steps, $\eta = 0$ is closer**. That is why it
-became the usual choice when steps are few.
+Both start too narrow and approach the truth, and **$\eta = 0$ gets there in fewer steps**. That makes it
+the usual choice when steps are few.
 
 ### Predict, then drag
 
@@ -388,7 +396,7 @@ show.table(
 # %% [markdown]
 r"""
 **Nearly all of the gain comes in the first 50 steps**, for a twentieth of the work. With very few steps
-$\eta = 0$ is ahead, as it was on the points. And accuracy alone would have misled us: it is high even
+$\eta = 0$ is ahead. And accuracy alone would have misled us: it is high even
 with the fewest steps, because digits close to the average are easy to read.
 
 What is left after many steps is the network's fault, not the step's: with the exact denoiser, both
