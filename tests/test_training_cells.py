@@ -101,6 +101,8 @@ def solutions(lesson):
     "lesson, call, result, exercise, credit",
     [
         ("02", "train(steps=", "learned, test_losses", "noise_loss", "your loss"),
+        ("04", "STEPS = ", "v_network, eps_network", "v_loss", "your loss"),
+        ("06", "train(p, steps=", "networks", "hide_labels", "your dropout"),
         ("07", "train(STEPS)", "average, losses, previews", "ema_update", "your EMA"),
         ("07", "four_runs(steps=", "runs", None, None),
         ("10", "train(steps=", "network, losses", "flow_pair", "your target"),

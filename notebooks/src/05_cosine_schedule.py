@@ -14,6 +14,7 @@ import diffusion_lib as dl
 from diffusion_lib import show
 from diffusion_lib.course import check, recorded
 from diffusion_lib.data import one_of_each, spiral
+from diffusion_lib.denoisers import exact_denoiser
 from diffusion_lib.models.quality import read_digits
 from diffusion_lib.samplers import ddim, final, noise_source, trajectory
 from diffusion_lib.schedules import Schedule, add_noise, from_alpha_bars, linear, zero_terminal_snr
@@ -33,8 +34,9 @@ r"""
 More than half of the pictures look like pure noise. Training draws $t$ evenly, and sampling strides
 evenly, so much of both is spent where little is left to see.
 
-In this lesson you swap the **schedule**. You will write the cosine schedule, design one of your own,
-and find the moment at which a digit is decided. **About 50 minutes.**
+In this lesson you swap the **schedule**. You will write the cosine schedule, find the noise level at which
+a digit is decided, and mend a schedule that stops too soon. **About 60 minutes**, and 20 more for the extra
+exercise, in which you design your own.
 
 ## Choose ᾱ, and let β follow
 
@@ -43,15 +45,30 @@ only $\bar\alpha$. So choose that curve, and work backwards. Since $\bar\alpha_t
 
 $$\beta_t = 1 - \frac{\bar\alpha_t}{\bar\alpha_{t-1}}, \qquad \text{with } \bar\alpha_{-1} = 1.$$
 
-Which curve? Lesson 04 showed that adding noise is a quarter turn, with $\sqrt{\bar\alpha} = \cos\phi$.
-The **cosine schedule** turns at a constant speed. With $u$ for the fraction of the way, from 0 to 1,
+Which curve? Lesson 04 showed that adding noise is a quarter turn, with $\bar\alpha = \cos^2\phi$. The linear
+schedule rushes through 74° of it in the first half of its steps, and creeps through the last 16° in the second.
+The **cosine schedule** turns at a constant speed. With only three steps, it would be:
+
+| $t$ | $\phi$ | $\bar\alpha_t = \cos^2\phi$ | $\beta_t$ |
+|---|---|---|---|
+| 0 | 30° | 0.75 | 1 − 0.75/1 = 0.25 |
+| 1 | 60° | 0.25 | 1 − 0.25/0.75 = 0.67 |
+| 2 | 90° | 0 | 1 − 0/0.25 = 1 |
+
+That is the whole idea. The published version adds a repair at each end:
+
+- **The start.** A cosine is flat at 0°, so with 1,000 steps the first would add almost no noise. The turn
+  begins a little way in, by an offset $s = 0.008$. Dividing by the first value makes $\bar\alpha$ start from 1 again.
+- **The end.** $\beta = 1$ leaves no signal at all, and an $\varepsilon$-model divides by the signal. So every $\beta$ is
+  capped at 0.999.
+
+With $u$ for the fraction of the way, from 0 to 1, the curve is
 
 $$f(u) = \cos^2\!\Big(\frac{u+s}{1+s}\cdot\frac\pi2\Big), \qquad \bar\alpha_t = \frac{f\big((t+1)/T\big)}{f(0)}.$$
 
-There are two repairs, one at each end. The offset $s = 0.008$ keeps the first steps from being
-uselessly small. And $f(1) = 0$ would make the last $\beta$ exactly 1, so every $\beta$ is capped at 0.999.
+### Exercise (write, core): the cosine schedule
 
-### Exercise: the cosine schedule
+Turn that curve into its $T$ capped $\beta$s.
 """
 
 
@@ -66,9 +83,14 @@ cosine_betas = check("cosine_betas", my_cosine_betas)
 
 # %% [markdown]
 r"""
-<details><summary>Hint</summary>
+<details><summary>Hint 1</summary>
 
-Compute `f` at all $T + 1$ values of `u`, with `torch.cos` and `torch.pi`. Then `f[1:] / f[:-1]` holds
+`u` has $T + 1$ entries: the clean data, and then one after each step. Each $\beta$ comes from two neighbours.
+
+</details>
+<details><summary>Hint 2</summary>
+
+Compute `f` at every `u`, with `torch.cos` and `torch.pi`. Then `f[1:] / f[:-1]` holds
 the $T$ ratios, in which $f(0)$ cancels. Finish with `.clamp(max=...)`.
 
 </details>
@@ -83,8 +105,18 @@ def my_cosine_betas(T, s):
 
 </details>
 
-The SNR covers many powers of ten, so schedules are best compared by its natural logarithm, the
-**log-SNR**. It is 0 where signal and noise are equal.
+To compare schedules we need a measure of noise that belongs to neither. The SNR is one, but it covers many
+powers of ten, so we take its natural logarithm, the **log-SNR**:
+
+| log-SNR | $\bar\alpha$ | $x_t$ is |
+|---|---|---|
+| 8 | 0.9997 | the image, with noise too faint to see |
+| 4 | 0.98 | a grainy image |
+| 0 | 0.5 | signal and noise in equal parts |
+| −4 | 0.02 | noise, with a trace of the image |
+| −8 | 0.0003 | noise |
+
+To go back, $\bar\alpha = \mathrm{SNR}/(1 + \mathrm{SNR})$. In code that is `log_snr.sigmoid()`.
 """
 
 # %% tags=["thumbnail"] slides=["Linear and cosine"]
@@ -139,66 +171,22 @@ the same road from image to noise, and differ only in how long they linger on ea
 
 </details>
 
-## Design your own
-
-Which stretch deserves the steps? That depends on the data. Below, we slide cosine's whole log-SNR
-curve up or down, and sample the spiral in just 8 steps. The exact denoiser works at any level, so
-nothing needs retraining. (A network is tied to the meaning of $t$ that it learned, though we may still
-choose which of its levels to visit.)
-
-The spiral is all fine detail. Will it want more steps at low noise (a positive shift), or at high noise?
-"""
-
-# %%
-coil = spiral()
-coil_points = coil.sample(1500)
-
-
-def shifted(shift):
-    log_snr = schedules["cosine"].level(ts).snr.double().log() + shift
-    return from_alpha_bars("mine", log_snr.sigmoid())  # ᾱ = SNR / (1 + SNR)
-
-
-def sample_coil(schedule):
-    draw_noise = noise_source((1500, 2), seed=0)
-    return final(trajectory(coil.denoiser, ddim(), draw_noise(), schedule.levels(8), draw_noise))
-
-
-def design(shift):
-    mine = shifted(shift)
-    curves = {"cosine": schedules["cosine"].alpha_bars, "yours": mine.alpha_bars}
-    return show.figure(
-        show.curves(ts, curves, "t", "ᾱ"),
-        show.cloud(sample_coil(mine), "8 steps", behind=coil_points),
-        alt=f"The cosine schedule shifted by {shift}, and the spiral that it samples in eight steps.",
-    )
-
-
-show.explore(design, shift=FloatSlider(0, min=-4, max=8, step=1))
-
-# %% [markdown]
-r"""
-<details><summary>Answer</summary>
-
-At low noise. A shift of 1 or 2 clears the strays from between the arms, because the arms only appear
-when the noise is smaller than the gaps between them. Go much further and too few steps are left for
-the overall shape, so the points crowd at the centre. Large photographs want the opposite
-shift: with so many pixels to average, their shapes survive far more noise.
-
-</details>
-
 ## Measured: when does a 7 become a 7?
 
-For digits we can find the stretch that matters by experiment. Start a run with *no* label, so that
-any digit may come. Pause it. From that one state, finish the run 32 times with different fresh noise.
-If the 32 futures are all sorts of digits, nothing was decided yet. If they agree, it was.
+So which stretch of the road deserves the steps? Surely the one on which the picture is decided, and we can
+find that by experiment.
 
-We use two matched models that differ only in their schedule, and twelve runs of each.
+1. Start a run with *no* label, so that any digit may come. (Lesson 06 shows how a model learns to do that.)
+2. Pause it, and make 16 copies of its noisy image.
+3. Finish each copy with different fresh noise, at $\eta = 1$.
+
+If the 16 futures are all sorts of digits, nothing was decided at the pause. If they agree, it was. We use two
+matched models that differ only in their schedule, and twelve runs of each.
 """
 
 # %%
 models = {"linear": dl.load("v-linear"), "cosine": dl.load("v-cosine")}
-RUNS, FUTURES, PAUSES = 12, 32, range(1, 20, 2)
+RUNS, FUTURES, PAUSES = 12, 16, range(1, 20, 2)
 
 
 def futures_of(model):
@@ -218,16 +206,18 @@ futures = {name: futures_of(model) for name, model in models.items()}
 paused = {name: [m.schedule.levels(20)[pause] for pause in PAUSES] for name, m in models.items()}
 pause_times = [int(level.t) for level in paused["linear"]]
 
-# %% slides=["Thirty-two futures of one run"]
+# %% slides=["Sixteen futures of one run"]
 SHOWN = RUNS // 2  # which run to show, from 0 to RUNS - 1
 show.scrubber(
     *(show.strip(name, images[:, SHOWN], columns=8) for name, images in futures.items()),
     captions=(f"paused at t = {t}" for t in pause_times),
-    alt="Thirty-two futures of one run. Forked early they are all sorts of digits; forked late they are all 7s.",
+    alt="Sixteen futures of one run. Forked early they are all sorts of digits; forked late they are all the same digit.",
 )
 
 # %% [markdown]
 r"""
+Drag to the right, to pause later: the futures narrow to a few digits, and then to one.
+
 Now count. The *agreement* is the share of futures that the classifier reads as their most common digit.
 """
 
@@ -256,11 +246,31 @@ show.figure(
 
 # %% [markdown]
 r"""
-Sampling runs from right to left in the first plot. The digit is decided at about $t = 550$ with cosine,
-and $t = 250$ with linear. Against log-SNR the two curves are nearly one: most of the deciding happens
-between −4 and 0, whatever the schedule. **A 7 becomes a 7 at a noise level, not at a time.** The linear
-run spends its first third below that stretch, where the futures are as varied as ever. Cosine gets there
-almost at once.
+**A 7 becomes a 7 at a noise level, not at a time.** Against $t$ the two models disagree by hundreds of steps.
+(Sampling runs from right to left in that plot.) Against log-SNR their curves are nearly one: most of the
+deciding happens between −4 and 0, whatever the schedule. Before that stretch any digit may still come. After
+it, only the handwriting is left to settle.
+
+Now we can say what is wrong with the linear schedule. Count the timesteps on each stretch:
+"""
+
+
+# %% slides=["Where the timesteps go"]
+def shares_of(schedule):
+    log_snr = schedule.level(ts).snr.log()
+    stretches = log_snr < -4, (log_snr >= -4) & (log_snr <= 0), log_snr > 0
+    return [f"{stretch.float().mean():.0%}" for stretch in stretches]
+
+
+show.table(
+    ["schedule", "nothing yet (below −4)", "the digit (−4 to 0)", "its details (above 0)"],
+    {name: shares_of(schedule) for name, schedule in schedules.items()},
+)
+
+# %% [markdown]
+r"""
+Linear spends over a third of its training and its sampling before anything happens. Cosine gives most of that
+time to the details.
 
 ### Is cosine better, then?
 
@@ -273,12 +283,144 @@ show.scores(recorded("matched"), recorded("real"))
 
 # %% [markdown]
 r"""
-A little, here. Cosine has the lower distance for every target. But only the $x_0$-models are far
-apart, and each row rests on one training run. With 50 steps, even the linear schedule puts more
-than ten in the stretch that matters. Where a schedule spends its steps counts for more when you
-have few, as with the spiral.
+**With 50 steps, either schedule will do.** Even the linear one then puts more than ten steps where the digit is
+decided. (Each row is one training run, so a small gap may be luck.) The schedule counts when steps are
+few, or when the data is decided somewhere else.
 
-## Trouble at the far end
+## Other data, another stretch
+
+Here is one digit at two sizes, with the same log-SNR of −3 in every pixel.
+"""
+
+# %% slides=["The same noise hides less of a larger image"]
+at_minus_3 = schedules["cosine"].level_at(torch.tensor(-3.0).sigmoid())
+
+
+def enlarged(images):
+    return images.repeat_interleave(6, 2).repeat_interleave(6, 3)
+
+
+small, large = digits[:1], enlarged(digits[:1])
+noisy_small, noisy_large = (add_noise(x, torch.randn_like(x), at_minus_3) for x in (small, large))
+averaged = noisy_large.view(1, 1, 28, 6, 28, 6).mean((3, 5)) / at_minus_3.signal
+show.digits(
+    torch.cat([enlarged(noisy_small), noisy_large, enlarged(averaged)]) / 2,  # less is cut off
+    ["28 × 28", "168 × 168", "its 6 × 6 means"],
+    alt="At 28 pixels a side the 0 is lost in the noise. At 168 it shows faintly, and averaging blocks of pixels makes it plain.",
+)
+
+# %% [markdown] slides=["Larger images need more noise"]
+r"""
+The large one is easier to read. Each old pixel is now 36 pixels, with the same signal and independent noise.
+Your eye averages them, and so can a network; the third picture does it, and raises the contrast. The mean of $n$ such pixels keeps the signal and has $1/n$ of the
+noise's variance, so
+
+$$\text{SNR of the mean of } n \text{ pixels} = n \cdot \text{SNR of one}.$$
+
+So the large digit is decided at a log-SNR that is lower by $\log 36 = 3.6$. **Larger images need their schedule shifted
+towards more noise.** Data that is all fine detail, such as our spiral, needs the opposite.
+
+### Exercise (build, extra): a schedule to order
+
+Suppose that you know the band of log-SNRs, from `low` to `high`, in which your data is decided. Build a schedule that
+lingers there. Any curve will do, if:
+
+1. $\bar\alpha$ falls at every step.
+2. Its log-SNR starts at 9 or more, and ends at −10 or less.
+3. At least 60% of the steps are in the band, and at least 10% in each quarter of it.
+4. No step lowers the log-SNR by more than 1.
+
+$T$ is at least 200, and the band lies between −8 and 8.
+"""
+
+
+# %% tags=["exercise"]
+def my_band_schedule(T, low, high):
+    """A tensor of the T values of ᾱ."""
+    ...
+
+
+band_schedule = check("band_schedule", my_band_schedule)
+
+# %% [markdown]
+r"""
+<details><summary>Hint 1</summary>
+
+The rules speak of log-SNR, so design that curve, and turn it into $\bar\alpha$ last. Sketch it against $t$. To
+linger is to be nearly flat.
+
+</details>
+<details><summary>Hint 2</summary>
+
+Join three straight lines with `torch.cat`: a steep one down to `high`, a long one down to `low`, and a steep one
+to the end. `torch.linspace` includes both its ends, so take care that no value comes twice.
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_band_schedule(T, low, high):
+    n = T * 15 // 100  # steps on each side of the band
+    before = torch.linspace(10, high, n + 1)[:-1]
+    band = torch.linspace(high, low, T - 2 * n)
+    after = torch.linspace(low, -11, n + 1)[1:]
+    return torch.cat([before, band, after]).double().sigmoid()
+```
+
+</details>
+
+### Predict, then drag
+
+We sample the spiral in just 8 steps, with a schedule that lingers in a band 4 wide. The exact denoiser works at any
+level, so nothing needs retraining. The slider starts on the digits' band, −4 to 0. Which way must it go, and can it
+go too far?
+"""
+
+# %% slides=["Where does the spiral want its steps?"]
+coil = spiral()
+coil_points = coil.sample(1500)
+
+
+def lingering_at(middle):
+    return from_alpha_bars("mine", band_schedule(1000, middle - 2, middle + 2))
+
+
+def sample_coil(schedule):
+    draw_noise = noise_source((1500, 2), seed=0)
+    return final(trajectory(coil.denoiser, ddim(), draw_noise(), schedule.levels(8), draw_noise))
+
+
+def design(middle):
+    mine = lingering_at(middle)
+    pair = {"cosine": schedules["cosine"], band_schedule.whose: mine}
+    curves = {f"{name} schedule": s.level(ts).snr.log() for name, s in pair.items()}
+    return show.figure(
+        show.curves(ts, curves, "t", "log-SNR", ylim=(-12, 12)),
+        show.cloud(sample_coil(mine), "8 steps", behind=coil_points),
+        alt=f"A schedule that lingers around log-SNR {middle}, and the spiral that it samples in eight steps.",
+    )
+
+
+show.explore(design, middle=FloatSlider(-2, min=-6, max=6, step=1))
+
+# %% [markdown]
+r"""
+<details><summary>Answer</summary>
+
+Up, to about 1 or 2. The arms appear only when the noise is smaller than the gaps between them, so steps at higher
+noise leave points stranded in the gaps. And yes: at 6, too few steps are left for the overall shape, and the points
+crowd towards the centre.
+
+</details>
+
+A network is less obliging than the exact denoiser. It is told $t$, and has learned how much noise each $t$ stands
+for. We may choose which of its levels to visit, but a new schedule means new training.
+
+## The last level
+
+Sampling starts at the schedule's last level, and there are two ways to get that level wrong.
+
+### Too little signal for ε
 
 Cosine ends at $\bar\alpha = 2.4\times10^{-9}$. By lesson 04, an error in $\hat\varepsilon$ is then
 magnified about 20,000 times in $\hat x_0$. Our denoisers clip $\hat x_0$ to the range of real pixels.
@@ -305,15 +447,80 @@ show.digits(
 
 # %% [markdown]
 r"""
-Unclipped, the very first step throws the image far outside anything that the network has seen. What
-comes back is mostly blots. The $v$-model divides by nothing, and needs no rescue. The pieces can be swapped
-freely, but not every pair is a good one.
+Unclipped, the very first step throws the image far outside anything that the network has seen, and it does not
+recover. The $v$-model divides by nothing, and needs no rescue. **A schedule that ends this close to pure noise
+wants the target $v$.**
+
+### Exercise (find, core): nothing but grey
+
+Someone wants a linear schedule for any $T$, and tries it with $T = 100$. Their data is digits on backgrounds from
+black to light grey. The denoiser is exact, and the sampler is right. Yet the samples below are never dark and
+never bright. Find out why, and mend the schedule, so that it works for any $T$ from 50 up.
+"""
+
+
+# %% tags=["exercise"]
+def my_short_betas(T):
+    """The T betas of a linear schedule."""
+    return torch.linspace(1e-4, 0.02, T)
+
+
+short_betas = check("short_betas", my_short_betas)
+
+# %% slides=["Nothing but grey"]
+backgrounds = torch.linspace(-1, 0.6, 9)
+lit = torch.cat([background + 0.2 * (digits + 1) for background in backgrounds])
+lit = lit[torch.randperm(len(lit))]
+
+
+def sample_lit(betas):
+    levels = Schedule("short", torch.as_tensor(betas).double()).levels(25)
+    draw_noise = noise_source((200, 1, 28, 28), seed=0)
+    return final(trajectory(exact_denoiser(lit), ddim(1), draw_noise(), levels, draw_noise))
+
+
+def dark_to_bright(images):
+    in_order = images[images[:, 0, 0, 0].argsort(stable=True)]  # by a pixel of the background
+    return in_order[torch.linspace(0, len(images) - 1, 10).long()]
+
+
+show.digits(
+    {"data": dark_to_bright(lit), "samples": dark_to_bright(sample_lit(my_short_betas(100)))},
+    alt="Both rows run from the darkest to the brightest. The data goes from black to light grey. Until the fault is mended, every sample is mid-grey.",
+)
+
+# %% [markdown]
+r"""
+<details><summary>Hint 1</summary>
+
+The sampler starts from pure noise. Is that what this schedule ends in? Print its last $\bar\alpha$, for $T = 1000$ and
+for $T = 100$.
+
+</details>
+<details><summary>Hint 2</summary>
+
+For small $\beta$, $1 - \beta \approx e^{-\beta}$, so the last $\bar\alpha$ is about $e^{-\sum\beta}$. What keeps that sum the same
+when there are fewer terms?
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_short_betas(T):
+    return torch.linspace(1e-4, 0.02, T) * 1000 / T
+```
+
+A tenth of the steps must each add ten times the noise. Without that, $\bar\alpha$ ended at 0.36: the last level still
+showed the picture, and above all its brightness. The denoiser rightly reads the brightness off its input. We gave it
+pure noise, whose mean is 0, and 0 is mid-grey.
+
+</details>
 
 ### Zero terminal SNR
 
-The linear schedule has the opposite flaw: it stops short. Its last level still holds 0.006 of the
-image, yet sampling starts from noise that holds none. That sounds harmless, but averaging $d$ pixels
-multiplies the SNR of their overall brightness by $d$:
+That symptom is famous, because Stable Diffusion 1 has it: ask for a black picture, and you get a grey one. Its
+schedule ends at $\bar\alpha = 0.005$, and ours at 0.00004. Both sound like nothing. But a picture's brightness is the mean
+of all its $n$ pixels, so its SNR is $n$ times a pixel's. Even our schedule would give it away in a large picture:
 """
 
 # %%
@@ -325,10 +532,8 @@ show.table(
 
 # %% [markdown]
 r"""
-For digits it is indeed harmless. A model of large images, though, learns to read the brightness off
-its input. Given pure noise, whose mean is 0, it then makes only pictures of medium brightness.
-
-The cure is to shift and stretch $\sqrt{\bar\alpha}$ so that it ends at exactly 0. At that level $x_t$
+Below 1 the brightness is hidden, and above 1 it can be read. The cure that works at every size is a last level with
+no signal at all, a **zero terminal SNR**: shift and stretch $\sqrt{\bar\alpha}$ so that it ends at exactly 0. There $x_t$
 *is* $\varepsilon$, and predicting it says nothing about the image. So this schedule needs $v$ or $x_0$:
 """
 
@@ -344,11 +549,15 @@ except ValueError as refusal:
 r"""
 ## What changed, and what stayed
 
-Only the **schedule** changed. Unlike a new step, it meant new training, since the same $t$ now stands
-for another amount of noise.
+Only the **schedule** changed. To choose one, ask three things. Does it start with noise too faint to see? Does it
+linger where your data is decided? Does it end in pure noise, with a target that can bear that?
 
-**Why cap $\beta$?** $\beta = 1$ gives $\bar\alpha = 0$, and an $\varepsilon$-model divides by
-$\sqrt{\bar\alpha}$. The cap turns an infinite factor into one of 20,000, and clipping deals with that.
+**In large models.** GLIDE and Imagen's base model use the cosine schedule. Stable Diffusion 1, 2 and SDXL use a relative of the
+linear one, in which $\sqrt\beta$ rises in a straight line. Stable Diffusion 3 and FLUX end in pure noise, and shift their
+schedule towards more noise for larger images.
+
+**Is cosine gentle at first, and steep at the end?** Its $\beta$ is. Its $\bar\alpha$ is flat at both ends, and its angle
+grows at one speed throughout.
 
 **Does $t = 500$ mean anything by itself?** No. When you compare models or papers, compare log-SNRs.
 

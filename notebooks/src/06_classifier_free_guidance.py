@@ -13,13 +13,14 @@ from ipywidgets import Dropdown, FloatSlider
 
 import diffusion_lib as dl
 from diffusion_lib import show
-from diffusion_lib.course import check, recorded
+from diffusion_lib.course import check, recorded, resumable, stoppable
 from diffusion_lib.data import five_modes
-from diffusion_lib.denoisers import clipped, exact_denoiser
-from diffusion_lib.guidance import drop_labels, guided_network
+from diffusion_lib.denoisers import clipped, exact_denoiser, network_denoiser
+from diffusion_lib.mlp import MLP
 from diffusion_lib.models.quality import probabilities
 from diffusion_lib.samplers import ddim, final, noise_source, trajectory
-from diffusion_lib.targets import Estimate
+from diffusion_lib.targets import Estimate, V
+from diffusion_lib.training import denoising_loss, fit, linear_decay, noisy_batches
 
 torch.manual_seed(0)
 model = dl.load("v-cosine")
@@ -33,27 +34,58 @@ show.digits(
     alt="Ten malformed or ambiguous digits, each under the label that was asked for.",
 )
 
-# %% [markdown] slides=["The noise is the score", "Bayes' rule, for scores", "Classifier guidance", "We already have the classifier"]
+# %% [markdown]
 r"""
 We would like a dial that says "more clearly a 4, please". That is the last piece, **guidance**, and
-nearly every text-to-image model depends on it. You will derive it, write it in one line, and measure
-what it costs. **About 45 minutes.**
+nearly every text-to-image model depends on it. You will derive it, train a network for it, and measure
+what it costs. **About 60 minutes**, and 20 more for the extra exercise.
 
-## First idea: ask a classifier
+## The idea: exaggerate what the label changes
+
+Ask the denoiser about one noisy image twice. Told nothing, it gives the *unconditional* estimate. Told "this is a 4", it
+gives the *conditional* one. Their difference is what the label adds. What if we add it more than once?
+"""
+
+# %% slides=["What the label changes"]
+early = model.schedule.level(950)
+start = torch.randn(1, 1, 28, 28).expand(10, -1, -1, -1)
+no_label, with_label = (model.denoiser(c)(start, early).x0 for c in (None, range(10)))
+show.digits(
+    {
+        "no label": no_label,
+        "with the label": with_label,
+        "the difference": with_label - no_label,
+        "added 3 times": no_label + 3 * (with_label - no_label),
+    },
+    range(10),
+    alt="With no label the estimate is one vague blur. Each label changes it into a soft digit, and three times that change gives a bold one.",
+)
+
+# %% [markdown] slides=["The noise is the score", "Bayes' rule, for scores", "Classifier guidance", "We already have the classifier", "* Classifier-free guidance"]
+r"""
+In the third row, white means "more ink here" and black "less". Take one pixel that is −0.2 with no label, and 0.1 with
+it. The label adds 0.3. Three times that gives $-0.2 + 0.9 = 0.7$: a faint stroke has become a firm one.
+
+That is the whole method. To see why it is a sound thing to do, and what it costs, we derive it.
+
+## Why it works
+
+### First, with a classifier
 
 Recall from lesson 02 that predicting the noise is knowing the score, the direction in which noisy
-data gets more likely:
+data gets more likely. Write $\hat\varepsilon_u$ for the unconditional estimate, and $\hat\varepsilon_c$ for the one that is told the label $c$:
 
-$$\hat\varepsilon = -\sqrt{1-\bar\alpha}\;\nabla \log p(x_t).$$
+$$\hat\varepsilon_u = -\sqrt{1-\bar\alpha}\;\nabla \log p(x_t), \qquad \hat\varepsilon_c = -\sqrt{1-\bar\alpha}\;\nabla \log p(x_t \mid c).$$
 
-With a label $c$, the density is $p(x_t \mid c)$. Bayes' rule says that it equals
-$p(x_t)\,p(c \mid x_t)/p(c)$. Take the logarithm and then the gradient with respect to $x_t$, and
-$p(c)$ drops out:
+Bayes' rule links the two densities: $p(x_t \mid c) = p(x_t)\,p(c \mid x_t)/p(c)$. The logarithm turns that into
+$\log p(x_t) + \log p(c \mid x_t) - \log p(c)$. Now take the gradient with respect to $x_t$. The last term has no $x_t$ in
+it, and drops out:
 
 $$\nabla \log p(x_t \mid c) = \underbrace{\nabla \log p(x_t)}_{\text{look like data}} + \underbrace{\nabla \log p(c \mid x_t)}_{\text{look like class } c}.$$
 
-The last term is the gradient of a *classifier*. To push harder towards the class, multiply it by a
-weight $w$. In terms of noise, with $\hat\varepsilon_u$ for the *unconditional* estimate, made with no label:
+$p(c \mid x_t)$ is what a *classifier* computes: the chance that this noisy image is a 4. Its gradient says how to change
+each pixel to raise that chance. To push harder towards the class, multiply that term by a weight $w$. Then multiply
+the line by $-\sqrt{1-\bar\alpha}$, to turn scores back into noise:
 
 $$\hat\varepsilon = \hat\varepsilon_u - w\,\sqrt{1-\bar\alpha}\;\nabla \log p(c \mid x_t).$$
 
@@ -61,19 +93,20 @@ This is **classifier guidance**. It works, but it is a nuisance. An ordinary cla
 noisy images, so you must train a second network on every noise level. And you must back-propagate
 through it at every sampling step.
 
-## Second idea: we already have one
+### Then without
 
-Read the Bayes line from right to left. The classifier's gradient is the *difference* of two scores,
-with the label and without. With $\hat\varepsilon_c$ for the *conditional* estimate,
+At $w = 1$ we have changed nothing, so the last line must give $\hat\varepsilon_c$. That tells us what the classifier's term is:
 
 $$-\sqrt{1-\bar\alpha}\;\nabla \log p(c \mid x_t) = \hat\varepsilon_c - \hat\varepsilon_u.$$
 
-So the classifier can go.
+**The difference of the two estimates points along a classifier's gradient**, and we got it without a classifier. Put it in, and you have
+**classifier-free guidance**:
 
-### Exercise: guide
+$$\boxed{\,\hat\varepsilon = \hat\varepsilon_u + w\,(\hat\varepsilon_c - \hat\varepsilon_u)\,}$$
 
-Put the last two equations together. As a test of your formula, $w = 0$ must give the unconditional
-estimate, and $w = 1$ the conditional one.
+$w = 0$ ignores the label, $w = 1$ is the conditional model that we have used so far, and $w > 1$ goes *past* it.
+
+### Exercise (write, core): guide
 """
 
 
@@ -87,7 +120,12 @@ guide = check("guide", my_guide)
 
 # %% [markdown]
 r"""
-<details><summary>Hint</summary>
+<details><summary>Hint 1</summary>
+
+Try it on the pixel above: −0.2, 0.1 and $w = 3$ must give 0.7.
+
+</details>
+<details><summary>Hint 2</summary>
 
 Start at the unconditional prediction. Add $w$ times the arrow that leads from it to the conditional one.
 
@@ -101,9 +139,9 @@ def my_guide(unconditional, conditional, w):
 
 </details>
 
-That is **classifier-free guidance**. With $w > 1$ we go *past* the conditional estimate. Lesson
-04's conversions are all linear, so the same line works on $\hat x_0$ or $\hat v$. Guidance makes
-one denoiser out of two:
+We derived it for $\hat\varepsilon$, and the picture used $\hat x_0$. It makes no difference. At a given $x_t$, each of lesson
+04's conversions only scales an estimate and shifts it, and "$w$ times the way from here to there" survives both.
+So the same line guides $\hat\varepsilon$, $\hat x_0$ or $\hat v$, and makes one denoiser out of two:
 """
 
 
@@ -121,13 +159,9 @@ def run(denoiser, shape, steps, eta):
     return trajectory(denoiser, ddim(eta), draw_noise(), levels, draw_noise)
 
 
-# %% [markdown] slides=["* Classifier-free guidance"]
+# %% [markdown]
 r"""
 ## On points
-
-So the sampler now follows
-
-$$\hat\varepsilon = \hat\varepsilon_u + w\,(\hat\varepsilon_c - \hat\varepsilon_u).$$
 
 We widen our five modes until they overlap, and call each one a class. We ask for the one on the
 right. Both denoisers are exact, and so is the classifier, so first we can test the derivation: is
@@ -179,21 +213,99 @@ not the same as the typical. A negative $w$ pushes the other way: anything but t
 
 </details>
 
-## On digits
+## One network for both
 
-We need $\hat\varepsilon_u$ as well as $\hat\varepsilon_c$, and one network can learn both. We add an
-eleventh label, the **null label**, which means "not telling". During training, each label is replaced
-by it one time in ten. That is **label dropout**, and every model you have used was trained with it.
-Here it is at a rate of 0.3, with 10 as the null label:
+So far we had two exact denoisers. Must we now train two networks? No. We add one more label, the **null label**, which
+means "not telling". In training, each example's label is replaced by it now and then, at random. That is **label
+dropout**. The null label is thus seen with data of every class, and the best answer to it is the unconditional one.
+
+### Exercise (build, core): label dropout
+
+Hide each label with probability `p`, whatever happens to the others. With `null = 5` and `p = 0.3`, the labels
+`[0, 1, 2, 3, 4, 0]` might become `[0, 5, 2, 3, 5, 0]`, and something else the next time.
 """
 
-# %%
-drop_labels(torch.arange(10).repeat(2), p=0.3, null=10)
+
+# %% tags=["exercise"]
+def my_hide_labels(labels, p, null):
+    """A row of whole numbers like `labels`, in which some have become `null`."""
+    ...
+
+
+hide_labels = check("hide_labels", my_hide_labels)
 
 # %% [markdown]
 r"""
-`model.denoiser()` with no label passes the null label. We clip *after* guiding, since guiding is what
-pushes $\hat x_0$ out of range.
+<details><summary>Hint 1</summary>
+
+Toss a biased coin for each label. How often is a uniform number between 0 and 1 below `p`?
+
+</details>
+<details><summary>Hint 2</summary>
+
+`torch.rand(len(labels)) < p` is a row of such coins. `torch.where(coins, a, b)` takes `a` where a coin is true, and
+`b` elsewhere.
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_hide_labels(labels, p, null):
+    return torch.where(torch.rand(len(labels)) < p, null, labels)
+```
+
+</details>
+
+We train a small $v$-network on the five classes twice: with one label in ten hidden, and with none. Then we ask each
+for the null label, 5, which should give all the data.
+"""
+
+# %%
+NULL = 5
+classes = torch.multinomial(mixture.weights, 50_000, replacement=True)
+labelled = mixture.means[classes] + mixture.std * torch.randn(50_000, 2)
+batches = noisy_batches(labelled, model.schedule, size=256, labels=classes)
+
+
+# %% slides=["The null label must be taught"]
+@resumable
+def train(p, steps):
+    def loss(network, batch):
+        return denoising_loss(V)(network, batch._replace(labels=hide_labels(batch.labels, p, NULL)))
+
+    network = MLP(classes=5)  # it has room for the null label too
+    optimizer, learning_rate = torch.optim.Adam(network.parameters()), linear_decay(1e-2, steps)
+    for _ in fit(network, loss, batches, optimizer, learning_rate, stoppable(steps)):
+        pass
+    return network
+
+
+networks = {p: train(p, steps=1000) for p in (0.1, 0.0)}
+
+
+def drawn_by(network, label):
+    return final(run(network_denoiser(network, V, label), (1000, 2), 50, eta=0))
+
+
+by_network = {
+    "p = 0.1, label 1": drawn_by(networks[0.1], WANTED),
+    "p = 0.1, null label": drawn_by(networks[0.1], NULL),
+    "p = 0, null label": drawn_by(networks[0.0], NULL),
+}
+print(f"trained with {hide_labels.whose} dropout")
+show.figure(
+    *(show.cloud(x, title, behind=data, reach=5) for title, x in by_network.items()),
+    alt="With dropout, one network draws a single class or all the data, as asked. Without it, the null label covers only a part of the data.",
+)
+
+# %% [markdown]
+r"""
+With dropout, one network is both denoisers. Without it the null label was never seen, and means nothing in particular.
+
+## On digits
+
+Every model of digits that you have used was trained this way, with 10 as its null label. `model.denoiser()` with no
+label passes that. We clip *after* guiding, since guiding is what pushes $\hat x_0$ out of range.
 """
 
 
@@ -212,9 +324,8 @@ show.digits(
 
 # %% [markdown]
 r"""
-Each column starts from one noise. At $w = 0$ the label is ignored, and at 1 we get ordinary 4s, a few of
-them doubtful. From there they grow bolder and more upright. By $w = 8$ they are caricatures: wide, heavy,
-and some with a stroke too many.
+Each column starts from one noise. At $w = 0$ the label is ignored, and at 1 we get ordinary 4s. From there they grow
+bolder and more alike. By $w = 8$ they are caricatures: like the points, they have gone beyond their own class.
 
 Try other digits, and go to both extremes.
 """
@@ -259,27 +370,154 @@ show.figure(
 
 # %% [markdown]
 r"""
-A little guidance is cheap: at $w = 1.25$ most of the misread digits are gone, and the distance has
-risen by less than a fifth. Beyond $w = 1.5$ there is no accuracy left to gain, and you only pay.
-Diversity falls until about $w = 3$, and the distance keeps climbing. At $w = 8$ the samples are as
-easy to read as real digits, and further from them than at any other setting. So never trust an
-accuracy without a distance beside it.
+**Guidance buys obedience, and pays with variety.** The first small step past $w = 1$ removes most of the misread
+digits, and costs little. After that there is no accuracy left to gain, and you only pay. At $w = 8$ the classifier is
+perfectly happy, and the samples are further from real digits than ever. So never trust an accuracy without a
+distance beside it.
 
-(Diversity stops falling because it counts pixels, and heavy strokes differ in more pixels than thin ones.)
+(Diversity levels off because it counts pixels, and heavy strokes differ in more pixels than thin ones.)
 
-Guidance also doubles the network's work. The library at least does both halves in one call, and
-`model.denoiser(labels, w)` and `dl.sample(model, labels, guidance=w)` use it:
+### Exercise (find, core): anything but a 4
+
+Guidance also doubles the network's work. Most code does both halves in one call, on a batch that holds every
+image twice. This version runs with no error. But we asked for 4s, and look what it draws. Work out from the three
+rows what is wrong, and then mend it.
 """
 
+
+# %% tags=["exercise"]
+def my_in_one_call(network, x, t, labels, null, w):
+    """The guided prediction for the images x. t and labels hold one number for each image."""
+    both_labels = torch.cat([labels, torch.full_like(labels, null)])
+    predictions = network(torch.cat([x, x]), torch.cat([t, t]), both_labels)
+    unconditional, conditional = predictions.chunk(2)  # the first half, and the second
+    return guide(unconditional, conditional, w)
+
+
+in_one_call = check("in_one_call", my_in_one_call)
+
+
 # %%
-show.source(guided_network)
+def draw_fours(w):
+    def network(x, t, labels):
+        return my_in_one_call(model.predict, x, t, labels, 10, w)
+
+    return final(run(clipped(network_denoiser(network, V, 4)), (10, 1, 28, 28), 20, eta=1))
+
+
+show.digits(
+    {f"w = {w}": draw_fours(w) for w in (0, 1, 3)},
+    alt="Until the fault is mended, w = 0 draws fours, w = 1 draws any digits, and w = 3 draws anything but fours.",
+)
 
 # %% [markdown]
 r"""
+<details><summary>Hint 1</summary>
+
+What should $w = 0$ draw, and what should $w = 1$? Compare these rows with those of the earlier picture of 4s.
+
+</details>
+<details><summary>Hint 2</summary>
+
+Follow the first half of the batch. Which labels go in with it, and what is it called when it comes out?
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_in_one_call(network, x, t, labels, null, w):
+    both_labels = torch.cat([torch.full_like(labels, null), labels])
+    predictions = network(torch.cat([x, x]), torch.cat([t, t]), both_labels)
+    unconditional, conditional = predictions.chunk(2)
+    return guide(unconditional, conditional, w)
+```
+
+The halves went in one way round, and were named the other. So $w$ acted as $1 - w$, and 3 as −2: a push *away* from the 4.
+
+</details>
+
+`model.denoiser(labels, w)` and `dl.sample(model, labels, guidance=w)` guide in one call like this.
+
+### Exercise (build, extra): guide only where it helps
+
+Nothing says that $w$ must be the same at every level. Write a whole sampler, with no help from `trajectory`. It takes DDIM steps at
+$\eta = 0$ along `levels`, from the noise `x` to the clean end. Where `low <= level.t < high` it guides with the weight `w`. Elsewhere it uses the conditional
+estimate, and does not call the unconditional denoiser at all.
+
+Call a denoiser as `conditional(x, level)`. It returns the pair `(x0, eps)`.
+"""
+
+
+# %% tags=["exercise"]
+def my_guided_loop(unconditional, conditional, x, levels, w, low, high):
+    """The finished samples. x is at levels[0], and the last of the levels is the clean one."""
+    ...
+
+
+guided_loop = check("guided_loop", my_guided_loop)
+
+# %% [markdown]
+r"""
+<details><summary>Hint 1</summary>
+
+Each pass of the loop needs two levels: where `x` stands, and where it goes. Estimate at the first, perhaps guide, and
+step to the second.
+
+</details>
+<details><summary>Hint 2</summary>
+
+Loop over `zip(levels, levels[1:])`. Guide both `x0` and `eps`. Lesson 03's step at $\eta = 0$ mixes the two again, with
+the next level's `signal` and `noise`.
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_guided_loop(unconditional, conditional, x, levels, w, low, high):
+    for level, to in zip(levels, levels[1:]):
+        x0, eps = conditional(x, level)
+        if low <= level.t < high:
+            plain = unconditional(x, level)
+            x0, eps = guide(plain.x0, x0, w), guide(plain.eps, eps, w)
+        x = to.signal * x0 + to.noise * eps
+    return x
+```
+
+</details>
+
+Here is that sampler on the points. A sample counts as obedient if the exact classifier gives it to the class that we asked for.
+"""
+
+# %% slides=["Guiding only part of the way"]
+cloud_noise, fifty = torch.randn(1000, 2), model.schedule.levels(50)
+plans = {"no guidance": (1, 0, 0), "w = 4": (4, 0, 1000), "w = 4, t < 500": (4, 0, 500)}
+by_plan = {
+    name: guided_loop(any_class, one_class, cloud_noise, fifty, *plan)
+    for name, plan in plans.items()
+}
+obedient = {name: mixture.shares(x)[WANTED] for name, x in by_plan.items()}
+print(f"sampled with {guided_loop.whose} loop")
+show.figure(
+    *(
+        show.cloud(x, f"{name}: {obedient[name]:.0%} obey", behind=data, reach=5)
+        for name, x in by_plan.items()
+    ),
+    alt="Unguided, some samples stray into other classes. Guided throughout, all move beyond the class. Guided late, the strays come in and the cloud stays near its class.",
+)
+
+# %% [markdown]
+r"""
+At high noise the classes overlap completely, so guidance pushes every sample, and the whole cloud moves. Later it pushes
+only those whose class is still in doubt. So late guidance brings in the strays just as well, and the cloud stays much nearer to its class.
+
 ## What changed, and what stayed
 
 **Guidance** wraps the denoiser. The schedule, the target, the step and both loops stayed; training
 only had some of its labels hidden.
+
+**In large models.** The label is a text prompt, and the null label is the empty prompt. Stable Diffusion 1 hid one prompt
+in ten, and is usually run at $w = 7.5$. That is far above our best, because a sentence is much harder to obey than one of ten
+labels. A *negative prompt* takes the null label's place, so that the push leads away from it.
 
 **Is our $w$ the paper's $w$?** No: ours is theirs plus 1. They write
 $(1+w)\,\hat\varepsilon_c - w\,\hat\varepsilon_u$, so their 0 is the plain conditional model. The
@@ -315,8 +553,8 @@ samples: [Bradley & Nakkiran (2024)](https://arxiv.org/abs/2408.09000).
 You have now written a schedule, a target, two steps and guidance. Go back to `generate` in
 [lesson 00](00_start_here.ipynb): you can read all of it. It has two refinements. Its step,
 `dpmpp2m`, is DDIM with a correction that allows longer strides
-([lesson 09](09_fast_solvers.ipynb)). And `guide_between` guides only in the middle of the run,
-where the digit is decided: early guidance mostly costs variety, and late guidance mostly costs time
+([lesson 09](09_fast_solvers.ipynb)). And `guide_between` guides for only a part of the run, since
+guidance at the highest noise mostly costs variety, and at the lowest mostly costs time
 ([Kynkäänniemi et al. 2024](https://arxiv.org/abs/2404.07724)). These are that model's choices:
 """
 

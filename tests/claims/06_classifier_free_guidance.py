@@ -8,6 +8,17 @@ assert clouds[8].mean(0).norm() > centre.norm() + 1.5
 assert clouds[8].std(0).max() < 0.7 * clouds[1].std(0).min()
 assert mixture.shares(clouds[-1])[WANTED] < mixture.weights[WANTED] / 4
 
+# With label dropout the null label draws all the data, and without it only a part.
+off = {name: (mixture.shares(x) - mixture.weights).abs().max() for name, x in by_network.items()}
+assert off["p = 0.1, null label"] < 0.1 and off["p = 0, null label"] > 0.2, off
+assert mixture.shares(by_network["p = 0.1, label 1"])[WANTED] > 0.8
+
+# Late guidance is obeyed as well, and moves the cloud less.
+moved = {name: (x.mean(0) - centre).norm() for name, x in by_plan.items()}
+assert obedient["no guidance"] < 0.95 and obedient["w = 4, t < 500"] > 0.99
+assert moved["w = 4, t < 500"] < moved["w = 4"] / 2, moved
+
+assert (probabilities(draw_fours(3)).argmax(1) == 4).sum() >= 9  # once it is mended
 assert fours[1].mean() < fours[2].mean() < fours[4].mean() < fours[8].mean()  # ever more ink
 
 # Accuracy against diversity.
