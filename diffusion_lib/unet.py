@@ -134,9 +134,12 @@ class UNet(nn.Module):
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, x: Tensor, t: Tensor, labels: Tensor) -> Tensor:
+        return self.given(x, self.conditioning(t, labels))
+
+    def given(self, x: Tensor, condition: Tensor) -> Tensor:
+        """The way down and up again, with every block told the condition."""
         if x.shape[1:] != self.shape:
             raise ValueError(f"this U-Net takes batches of {self.shape}, not {tuple(x.shape)}")
-        condition = self.conditioning(t, labels)
         h = self.stem(x).contiguous(memory_format=torch.channels_last)  # (B, C, H/2, W/2)
         h = h + self.position.movedim(2, 0).to(h.dtype)
         skips = []

@@ -108,7 +108,7 @@ def solutions(lesson):
         ("10", "train(steps=", "network, losses", "flow_pair", "your target"),
         ("12", "train(steps=", "snapshots", "student_loss", "with your loss"),
         ("15", "learn(points", "learn(points, steps=5)", "make_alpha_bars", "your schedule"),
-        ("15", "learn(latents", "learn(latents, steps=5)", "train", "your loop"),
+        ("15", "learn_digits(steps=", "digit_network", "train", "your loop"),
     ],
 )
 def test_a_training_cell(reader, lesson, call, result, exercise, credit):

@@ -14,6 +14,7 @@ import math
 import torch
 from IPython.display import clear_output, display
 from ipywidgets import IntSlider
+from torch import nn
 from torch.nn import functional as F
 
 import diffusion_lib as dl
@@ -24,9 +25,10 @@ from diffusion_lib.models.muon import Muon
 from diffusion_lib.runtime.tensors import fingerprint
 from diffusion_lib.samplers import ddim, final, noise_source, trajectory
 from diffusion_lib.schedules import add_noise, cosine
+from diffusion_lib.show.unet_diagram import unet_diagram
 from diffusion_lib.targets import X0, V
 from diffusion_lib.training import denoising_loss, fit, linear_decay, noisy_batches
-from diffusion_lib.unet import Attention, Conditioning, ResidualBlock, UNet, sinusoidal
+from diffusion_lib.unet import Conditioning, ResidualBlock, UNet
 
 torch.manual_seed(0)
 schedule, trained = cosine(), dl.load("v-cosine", device="cpu")
@@ -51,8 +53,8 @@ show.digits(
 
 # %% [markdown]
 r"""
-In this lesson you open the box, and then take it from the first row to the second yourself. You will
-also learn to recognise a run that has gone wrong. **Two classes of about 45 minutes**, with a break marked.
+In this lesson you open the box, build a small one, and take one from the first row to the second. You will
+also learn to recognise a run that has gone wrong. **Two classes of about 60 minutes**, with a break marked.
 
 ## Part 1: inside the U-Net
 
@@ -63,12 +65,61 @@ solves one problem.
 
 As one number, $t$ would be hard to use: 500 and 510 differ by 2%, and a network would need huge
 weights to act on that. So we show it the hands of many clocks, $\sin(\omega t)$ and $\cos(\omega t)$.
-Fast hands tell nearby times apart, and slow hands tell far ones apart.
+A clock with the speed $\omega$ has turned through the angle $\omega t$, in radians. Here are three:
+
+| | $\sin(0.1\,t)$, fast | $\sin(0.01\,t)$ | $\sin(0.001\,t)$, slow |
+|---|---|---|---|
+| $t = 500$ | −0.26 | −0.96 | 0.48 |
+| $t = 510$ | 0.67 | −0.93 | 0.49 |
+| $t = 814$ | −0.28 | 0.96 | 0.73 |
+
+The fast hand tells 500 from 510, but by 814 it has come round to the same place. The slow hand
+tells those two apart. We keep the cosine too, since a sine alone takes each value twice in a turn.
+
+### Exercise (write, core): the clocks
+
+Use `size // 2` clocks. The first has the speed 0.1 and the last 0.001, and each is slower than the one
+before by the same *factor*. So `size = 6` gives the three in the table.
+"""
+
+
+# %% tags=["exercise"]
+def my_sinusoids(t, size):
+    """t has shape (batch,). Return (batch, size): all the sines, and then all the cosines."""
+    ...
+
+
+sinusoids = check("sinusoids", my_sinusoids)
+
+# %% [markdown]
+r"""
+<details><summary>Hint 1</summary>
+
+First the speeds. They are powers of 10, whose exponents run evenly from −1 to −3. Then you need a
+table of angles, with a row for each $t$ and a column for each speed.
+
+</details>
+<details><summary>Hint 2</summary>
+
+`torch.logspace(a, b, k)` gives `k` numbers from $10^a$ to $10^b$. A column times a row is a table, and
+`t[:, None]` is a column. `torch.cat([left, right], 1)` sets two tables side by side.
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_sinusoids(t, size):
+    angles = t[:, None] * torch.logspace(-1, -3, size // 2)
+    return torch.cat([angles.sin(), angles.cos()], 1)
+```
+
+</details>
 """
 
 # %% slides=["Telling a network the time"]
 ts = torch.arange(0, 1000, 2)
-hands = sinusoidal(ts, 64)
+print(f"drawn with {sinusoids.whose} clocks")
+hands = sinusoids(ts, 64)
 likeness = F.cosine_similarity(hands, hands[250:251])
 show.figure(
     show.curves(
@@ -88,7 +139,8 @@ The 64 hands together are the **sinusoidal embedding** of $t$. On the right, the
 cosine of the angle between them) falls quickly at first, and then slowly.
 
 A label has no order: 4 is no closer to 5 than to 9. So each label, and the null label, simply gets
-a vector of its own to learn. Time and label are added into one vector, the **condition**.
+a vector of its own to learn. That table of vectors is an `nn.Embedding`. Time and label are added into one
+vector, the **condition**. In the library's code, `sinusoidal` is the function that you just wrote.
 """
 
 # %%
@@ -104,9 +156,10 @@ depends on $t$ and the label. So a linear layer turns the condition into two num
 
 $$h \leftarrow h\cdot(1 + \text{scale}) + \text{shift}.$$
 
-This is **FiLM**, *feature-wise linear modulation*: a volume knob on each feature.
+This is **FiLM**, *feature-wise linear modulation*: a volume knob on each feature. A scale of −1 mutes a
+channel, 0 leaves it alone, and 1 doubles it.
 
-### Exercise: FiLM
+### Exercise (write, core): FiLM
 """
 
 
@@ -120,7 +173,13 @@ film = check("film", my_film)
 
 # %% [markdown]
 r"""
-<details><summary>Hint</summary>
+<details><summary>Hint 1</summary>
+
+With `h` of shape `(10, 32, 14, 14)`, `scale` has `(10, 32)`. PyTorch lines shapes up from the right.
+Which axes would meet?
+
+</details>
+<details><summary>Hint 2</summary>
 
 The shapes do not line up yet. `scale[:, :, None, None]` adds two axes of length 1, so that one number serves
 every pixel of its channel.
@@ -172,55 +231,182 @@ r"""
 ### How does one end of a stroke know about the other?
 
 A 3 × 3 convolution sees only its neighbours, but whether a loop closes is a question about the
-whole digit. The **U-Net** shrinks the image, so that neighbours are further apart, thinks there,
-and grows it back. To shrink, a convolution with *stride* 2 moves two pixels at a time. To grow,
-each place makes four times the channels that it needs, and deals them out to a 2 × 2 patch. Follow
-one image through:
-"""
+whole digit. The **U-Net** shrinks the image, thinks there, and grows it back. At 7 × 7, each place
+stands for 4 × 4 pixels, so the same 3 × 3 grid spans 12 pixels.
 
-# %% slides=["One image's way through the U-Net"]
-unet, shapes = trained.network, {}
-route = {
-    "stem: a convolution with stride 2": unet.stem,
-    "down: one block; keep a copy": unet.down[0],
-    "shrink: stride 2 again": unet.shrink[0],
-    "middle: block, attention, block": unet.middle,
-    "grow: four pixels' channels in each": unet.grow[0],
-    "up: unpack them, add the copy, one block": unet.up[0],
-    "head: an offset and a slope for four pixels": unet.head,
-}
-hooks = [
-    p.register_forward_hook(lambda p, _, h: shapes.update({p: h.shape[1:]})) for p in route.values()
-]
-unet(torch.zeros(1, 1, 28, 28), torch.tensor([500]), torch.tensor([3]))
-for hook in hooks:
-    hook.remove()
-show.table(
-    ["part", "channels × rows × columns after it", "weights"],
-    {
-        name: [" × ".join(map(str, shapes[part])), f"{sum(w.numel() for w in part.parameters()):,}"]
-        for name, part in route.items()
-    },
-)
-
-# %% [markdown]
-r"""
-Down and up again: that is the U. Shrinking loses fine detail, and the noise *is* fine detail. So
-the copy kept on the way down is added back on the way up, which is called a **skip**. Ours has a
-last skip at full size: each output pixel is an offset plus a slope times its own input pixel.
-
-At 7 × 7 there are only 49 places, few enough for each to consult all the others. That is
-**attention**. Each place makes a *query* ("what am I looking for?"), a *key* ("what do I have?")
-and a *value*. It then takes an average of all the values, weighted by how well their keys match its
-query. In the code, read the `weights` line and `weights @ v`: `softmax` turns the matches into
-shares that add up to 1. The rest is reshaping, so that several *heads* can do this side by side.
+To shrink, a convolution with *stride* 2 moves two pixels at a time, and so stops at half as many rows and
+columns. To grow, a *transposed* convolution does the opposite: each place paints a small patch, and the
+patches lie two pixels apart. Both can change the number of channels as they go.
 """
 
 # %%
-show.source(Attention.forward)
+halve = nn.Conv2d(1, 16, kernel_size=4, stride=2, padding=1)  # from 1 channel to 16
+double = nn.ConvTranspose2d(16, 1, kernel_size=4, stride=2, padding=1)  # from 16 to 1
+ten = one_of_each()
+print(f"{tuple(ten.shape)} → {tuple(halve(ten).shape)} → {tuple(double(halve(ten)).shape)}")
 
 # %% [markdown]
 r"""
+Do each twice, with residual blocks between, and you have the U. Follow the arrows from the top left.
+"""
+
+# %% tags=["thumbnail"] slides=["One image's way through a U-Net"]
+unet_diagram(narrow=16, wide=32)
+
+# %% [markdown]
+r"""
+Shrinking loses fine detail, and the noise *is* fine detail. So a copy is kept on the way down, and added
+back on the way up. That is the **skip**. The bottom of the U decides what to draw, and the skip remembers
+exactly where things were.
+
+### Exercise (build, core): a small U-Net
+
+Build the network in the diagram, from these parts. It is trained at the end of the lesson.
+
+| part | make it with | call it as |
+|---|---|---|
+| the condition, 64 numbers | `Conditioning(10, 64)` | `conditioning(t, labels)` |
+| a block | `ResidualBlock(channels, 64)` | `block(h, condition)` |
+| halve, and double | the two layers above, with other numbers of channels | `layer(h)` |
+"""
+
+
+# %% tags=["exercise"]
+class MyUNet(nn.Module):
+    def __init__(self):
+        super().__init__()
+        ...
+
+    def forward(self, x, t, labels):
+        """x has shape (batch, 1, 28, 28), and so has the answer. t and labels have (batch,)."""
+        ...
+
+
+small_unet = check("small_unet", MyUNet)
+
+# %% [markdown]
+r"""
+<details><summary>Hint 1</summary>
+
+`__init__` makes eight parts: the conditioning, three blocks, and one layer for each slanting arrow. The
+shapes at an arrow's two ends give its numbers of channels.
+
+</details>
+<details><summary>Hint 2</summary>
+
+In `forward`, compute the condition once. Give the down block's result a name, since it is used twice:
+it goes into `shrink`, and it is added to what comes out of `grow`.
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+class MyUNet(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conditioning = Conditioning(10, 64)
+        self.stem, self.shrink = nn.Conv2d(1, 16, 4, 2, 1), nn.Conv2d(16, 32, 4, 2, 1)
+        self.down, self.middle, self.up = (ResidualBlock(width, 64) for width in (16, 32, 16))
+        self.grow = nn.ConvTranspose2d(32, 16, 4, 2, 1)
+        self.head = nn.ConvTranspose2d(16, 1, 4, 2, 1)
+
+    def forward(self, x, t, labels):
+        condition = self.conditioning(t, labels)
+        skip = self.down(self.stem(x), condition)
+        bottom = self.middle(self.shrink(skip), condition)
+        return self.head(self.up(skip + self.grow(bottom), condition))
+```
+
+</details>
+
+The library's U-Net is the same U, written as two loops so that it can have any number of levels.
+"""
+
+# %%
+show.source(UNet.forward, UNet.given)
+
+# %% [markdown]
+r"""
+The first loop goes down, and keeps a list of skips. The second goes up, and uses them in reverse.
+Four things are new.
+
+- `position` is a learned vector for each place, since a convolution does not know where it is.
+- It doubles in another way. `grow` makes four times the channels that it needs, and `pixel_shuffle` deals
+  them out to a 2 × 2 patch.
+- The lines after the comment are one more skip, at full size: each output pixel is an offset plus a slope
+  times its own input pixel.
+- `middle` holds an attention layer, which comes next.
+
+### How can a place look at all the others?
+
+At 7 × 7 there are only 49 places, few enough for each to consult all the others. That is
+**attention**. Linear layers give each place three vectors: a *query* ("what am I looking for?"), a *key*
+("what do I have?") and a *value* ("what will I tell you?"). Then each place does three things.
+
+1. It takes the dot product of its query with every key. Say that there are three places, and these *matches* are 2, 0 and 0.
+2. `softmax` turns the matches into shares: $e^2, e^0, e^0$, divided by their sum, are 0.79, 0.11 and 0.11.
+3. It averages the values with those shares. If they are 10, 20 and 30, it gets 13.2: mostly what the best match told it.
+
+### Exercise (find, core): an average that is not one
+
+The function below does this for all places at once. Beneath it is a test: if every value is 5, then any
+average of them is 5. It fails. Find the fault and mend it, then run both cells again.
+"""
+
+
+# %% tags=["exercise"]
+def my_attention(queries, keys, values):
+    """Each has shape (places, size), and so has the result."""
+    matches = queries @ keys.T / queries.shape[1] ** 0.5  # the root keeps long vectors in check
+    shares = matches.softmax(dim=0)
+    return shares @ values
+
+
+attention = check("mended_attention", my_attention)
+
+# %%
+some_queries, some_keys = 2 * torch.randn(2, 6, 4, generator=torch.Generator().manual_seed(0))
+fives = my_attention(some_queries, some_keys, torch.full((6, 4), 5.0))[:, 0]
+print("six averages of fives:", ", ".join(f"{five:.2f}" for five in fives))
+
+# %% [markdown]
+r"""
+<details><summary>Hint 1</summary>
+
+`matches` is a square table. Is a row one query with all the keys, or one key with all the queries?
+
+</details>
+<details><summary>Hint 2</summary>
+
+Print `shares.sum(0)` and `shares.sum(1)`. Which of them must be all ones, for `shares @ values` to be an average?
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_attention(queries, keys, values):
+    matches = queries @ keys.T / queries.shape[1] ** 0.5
+    shares = matches.softmax(dim=1)
+    return shares @ values
+```
+
+Row $i$ holds place $i$'s matches, so each *row* must add up to 1, and the softmax runs along axis 1. The
+table is square, so the wrong axis raises no error.
+
+</details>
+
+The library's layer does this a few times side by side, each on its own share of the channels. Those are its *heads*.
+"""
+
+# %% [markdown]
+r"""
+---
+**Break.** If you come back later, choose Run All first.
+
+---
+
+## Part 2: what the parts are for
+
 ### Predict, then drag
 
 A trained network relies on $t$. Below, the digits are always noised to $t = 500$, and we lie about
@@ -229,7 +415,7 @@ that there is nothing else?
 """
 
 # %%
-noisy = add_noise(one_of_each(), torch.randn(10, 1, 28, 28), schedule.level(500))
+noisy = add_noise(ten, torch.randn(10, 1, 28, 28), schedule.level(500))
 
 
 def lie(told):
@@ -252,19 +438,42 @@ input and falls back on the average digit. Time is the dial between the two.
 
 ### Measured: what is each part for?
 
-Lying to a network shows what it *relies* on. To see what it *needs*, we must knock the part out and
-train again. We did that twice, with the budget, seed and batches of `v-cosine`. The results are
-**recorded**: 50 steps at $\eta = 1$, 500 digits, three sampling seeds.
+Take the trained network, set one layer's weights to zero, and sample from the same noise.
 """
 
-# %% tags=["thumbnail"] slides=["Knock a part out, and train again (recorded)"]
-knocked = experiment("knock-outs")
+
+# %% slides=["Silence one part of a trained network"]
+def without(layer):
+    network = copy.deepcopy(trained.network)
+    for weight in network.get_submodule(layer).parameters():
+        nn.init.zeros_(weight)
+    return draw(as_model(network))
+
+
+silenced = {
+    "whole": draw(trained),
+    "no time": without("conditioning.time"),
+    "no label": without("conditioning.label"),
+    "no bottom of the U": without("grow.0"),
+}
 show.digits(
-    {name: figures["samples"] for name, figures in knocked.items()},
-    alt="Digits from the whole network, from one without the time, and from one without skips.",
+    silenced,
+    range(10),
+    alt="The whole network draws 0 to 9. With no time they are speckled, with no label they are other digits, and with no bottom they are scraps.",
 )
 
-# %%
+# %% [markdown]
+r"""
+Each cut does its own damage. Without the time, the network misjudges how much noise to remove, and leaves speckles. Without the label it
+still draws strokes, but not the digit that was asked for. With only the skip, and nothing from the bottom of the U, the strokes do not add up to a digit.
+
+That shows what this network *relies* on. To see what a network *needs*, we must knock the part out and
+train again, so that the rest can make up for it. We did that for the time and for the skips, with the budget, seed and batches of
+`v-cosine`. The results are **recorded**: 50 steps at $\eta = 1$, 500 digits, three sampling seeds.
+"""
+
+# %% slides=["Knock a part out, and train again (recorded)"]
+knocked = experiment("knock-outs")
 times = knocked["whole"]["t"]
 worse = {
     name: knocked[name]["error"] / knocked["whole"]["error"] for name in ("no time", "no skips")
@@ -285,7 +494,7 @@ show.table(
 
 # %% [markdown] slides=["An average of the weights"]
 r"""
-Less is lost than you might expect: both knock-outs draw good digits, with a loss a few per cent
+Trained again, they lose less than you might expect: both knock-outs draw good digits, with a loss a few per cent
 higher over most of the range.
 
 **Without the time**, the network can read the noise level off the image, since 784 pixels are a
@@ -300,12 +509,7 @@ the image.
 Both have a somewhat larger distance, by about as much as the seeds differ, and each was trained
 once. So on digits these parts are helpful, and not essential.
 
----
-**Break.** If you come back later, choose Run All first.
-
----
-
-## Part 2: training
+## Part 3: training
 
 ### An average of the weights
 
@@ -315,10 +519,11 @@ sample from that copy. After each step,
 
 $$\text{average} \leftarrow d\cdot\text{average} + (1-d)\cdot\text{weight}.$$
 
-This is an **exponential moving average**, or EMA. With a *decay* of $d = 0.95$ it remembers about the last
+This is an **exponential moving average**, or EMA. With a *decay* of $d = 0.95$, an average of 1.00 and a
+weight of 1.20 give 1.01. It remembers about the last
 $1/(1-d) = 20$ steps. Long runs use 0.999 or more.
 
-### Exercise: the EMA update
+### Exercise (write, core): the EMA update
 """
 
 
@@ -332,7 +537,12 @@ ema_update = check("ema_update", my_ema_update)
 
 # %% [markdown]
 r"""
-<details><summary>Hint</summary>
+<details><summary>Hint 1</summary>
+
+It is a weighted mix of two tensors, whose weights add up to 1.
+
+</details>
+<details><summary>Hint 2</summary>
 
 One line. With `decay = 1` the average must not move, and with 0 it must become the weight.
 
@@ -437,7 +647,7 @@ You can now pick that file in the [playground](playground.ipynb).
 
 ### One healthy run, and three broken ones
 
-Diffusion code rarely crashes when it is wrong. Here are four very short runs of a smaller network.
+Diffusion code rarely crashes when it is wrong. Here are four very short runs of your small U-Net.
 Three of them have one of these faults:
 
 - the learning rate is a hundred times too high;
@@ -451,7 +661,7 @@ Which is which? The next cell gives the answer away, so scroll past it to the pi
 # %%
 def short_run(steps, data=images, target=V, rate=5e-3):
     torch.manual_seed(0)  # all four start from the same weights
-    small = UNet(widths=(16, 32), depths=(1, 1))
+    small = small_unet()
     batches, muon = noisy_batches(data, schedule, 32, labels=labels), Muon({small: 1.0}, 0.1)
     learning_rate = linear_decay(rate, steps)
     run = fit(small, denoising_loss(target), batches, muon, learning_rate, stoppable(steps))
@@ -465,6 +675,7 @@ def four_runs(steps):
 
 
 runs = four_runs(steps=250)
+print(f"trained {small_unet.whose} small U-Net four times")
 
 # %% slides=["Which run is healthy?"]
 show.digits(
@@ -500,7 +711,7 @@ training against sampling.
 
 ## What changed, and what stayed
 
-No piece changed. You opened the **network**, and added an average of its weights around the same loop.
+No piece changed. You opened the **network**, built one, and added an average of its weights around the same loop.
 
 **Must it be a U-Net?** No. Any network with these three inputs and an output shaped like $x_t$ will
 do. Lesson 02 used four linear layers, and many large models use only attention blocks.

@@ -3,7 +3,8 @@ r"""
 # 14 · Beyond MNIST: your pictures, and a published network
 
 Nothing in the two loops knows about digits. In this lesson you swap the **data** for a folder of
-your own, and then the **network** for a published one that draws photographs. **About 50 minutes.**
+your own, and then the **network** for a published one that draws photographs. You will be able to prepare
+pictures, to tell new samples from copies, and to find out how a stranger's network must be read. **About 70 minutes.**
 
 ## Your own folder
 
@@ -28,7 +29,7 @@ import diffusion_lib as dl
 from diffusion_lib import show
 from diffusion_lib.course import check
 from diffusion_lib.course.kept_models import train_once
-from diffusion_lib.data import read_folder, write_shapes
+from diffusion_lib.data import one_of_each, read_folder, write_shapes
 from diffusion_lib.data.folder import describe
 from diffusion_lib.denoisers import clipped
 from diffusion_lib.models.copies import nearest
@@ -43,7 +44,7 @@ torch.manual_seed(0)
 scratch = tempfile.TemporaryDirectory()
 
 FOLDER = None  # for example "~/Pictures/pets"
-SIZE, STEPS = 16, 800  # for real pictures try 32 and 4000, which takes several minutes
+SIZE, STEPS = 20, 2500  # for real pictures try 32 and 4000, which takes several minutes
 
 folder = FOLDER or write_shapes(Path(scratch.name, "shapes"), 3000)
 pictures = read_folder(folder, SIZE)
@@ -58,8 +59,67 @@ r"""
 Always look at this first. Each picture has been turned upright, cropped to its central square and
 shrunk. If *you* cannot tell the classes apart at this size, the network will not either.
 
-Colour changes one thing: $x_0$ has three channels, so the noise and the network's answer have three
-too. `dl.train` is lesson 07's run, packed up. It saves as it goes, so if you stop it, the same cell goes
+Colour changes one thing: $x_0$ has three channels, for red, green and blue, so the noise and the network's
+answer have three too.
+
+### Exercise (find, core): scrambled pictures
+
+`read_folder` prepared the pictures for you. One day you will do it yourself. Image libraries give bytes from 0
+to 255, in the shape (pictures, rows, columns, 3). A network wants numbers from −1 to 1, in the shape
+(pictures, 3, rows, columns). The function below gives that shape and that range, and a network would train on
+its result without complaint. But look at the picture beneath it. Mend the fault, then run both cells again.
+"""
+
+
+# %% tags=["exercise"]
+def my_prepare(photos):
+    """From bytes (n, rows, columns, 3) to numbers in [−1, 1], of shape (n, 3, rows, columns)."""
+    n, rows, columns, channels = photos.shape
+    x = photos.float() / 127.5 - 1
+    return x.reshape(n, channels, rows, columns)
+
+
+prepare = check("mended_pictures", my_prepare)
+
+# %%
+few = pictures.pixels[:: len(pictures.pixels) // 8 or 1][:8].expand(-1, 3, -1, -1)
+photos = torch.stack(few.unbind(1), dim=-1)  # as an image library would give them
+show.digits(
+    {"should be": few, "prepared": my_prepare(photos)},
+    alt="Training pictures. Until the fault is mended, the prepared ones beneath are scrambled stripes.",
+)
+
+# %% [markdown]
+r"""
+<details><summary>Hint 1</summary>
+
+Try it on one picture of two pixels: `torch.tensor([[[[1, 2, 3], [4, 5, 6]]]])`. The red channel should hold
+1 and 4. What does it hold after the reshape?
+
+</details>
+<details><summary>Hint 2</summary>
+
+`reshape` keeps the numbers in their order, and only cuts them into other rows. `permute` moves whole axes:
+give it the old axes' numbers, in their new order.
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_prepare(photos):
+    x = photos.float() / 127.5 - 1
+    return x.permute(0, 3, 1, 2)
+```
+
+The numbers arrive as red, green, blue, red, green, blue. `reshape` calls the first third of them "red",
+which is really all three colours of the picture's top third. No loss curve would have told you, so look at the data last
+thing before it enters the network.
+
+</details>
+
+## Train on it
+
+The next cell trains for a minute or two. `dl.train` is lesson 07's run, packed up. It saves as it goes, so if you stop it, the same cell goes
 on from the last saved step, even tomorrow.
 
 We call it through `train_once`, which gives each set of pictures and settings a file of its own. Run the
@@ -85,18 +145,24 @@ def beside_nearest(model, data, label, guidance=None, seed=0):
 
 browse, controls = partial(beside_nearest, mine, its_pictures), {}
 if len(mine.classes) > 1:
-    controls["label"] = Dropdown(options=mine.classes)
-    controls["guidance"] = FloatSlider(1.5, min=0, max=5, step=0.5)
+    controls["label"] = Dropdown(options=mine.classes, value=mine.classes[-1])
+    controls["guidance"] = FloatSlider(2, min=0, max=5, step=0.5)
 else:  # there is no class to choose, and none to guide towards
     browse = partial(browse, label=mine.classes[0] if mine.classes else None)
 show.explore(browse, button="New samples", **controls)
 
 # %% [markdown]
 r"""
+Beneath each sample is the training picture that is nearest to it. Look at triangles first: they have corners, and differ
+from their nearest pictures in angle, place or colour. Squares are the hardest, and some come out rounded.
+
+A sample is marked "copy" if it is far closer to one training picture than to the next ones, as in lesson 13. With a thousand
+discs in the folder, a new disc sometimes lands that close by chance. So one or two marks mean little, and a whole row of them means memorising.
+
 ### Predict, then run
 
 Most people's first folder is small. Suppose that it holds just twelve of those shapes. Will the
-samples look better, or worse?
+samples look cleaner, or rougher?
 """
 
 # %% slides=["Twelve pictures: better, or worse?"]
@@ -108,7 +174,7 @@ beside_nearest(small, dozen, list(small.classes * 4)[:10])
 r"""
 <details><summary>Answer</summary>
 
-Better, and that is the trap: they are the training pictures. As in lesson 13, a small set is
+Clean, after a far shorter run, and that is the trap: they are the training pictures. As in lesson 13, a small set is
 memorised. `dl.train` therefore ends by comparing samples with the folder, and says when they are
 copies.
 
@@ -131,7 +197,7 @@ assumes $\varepsilon$, which is what the paper used.
 | Which range of pixels? | −1 to 1 |
 | How is it called? | `unet(x, t).sample`, with $t$ from 0 to 999 and no label |
 
-### Exercise: the wrapper
+### Exercise (write, core): the wrapper
 
 Turn that call into the two estimates. The check uses a stand-in, so it needs no download.
 """
@@ -147,7 +213,12 @@ foreign_estimate = check("foreign_estimate", my_foreign_estimate)
 
 # %% [markdown]
 r"""
-<details><summary>Hint</summary>
+<details><summary>Hint 1</summary>
+
+The network gives you $\varepsilon$. You know $x_t$, `level.signal` and `level.noise`, so the jump has one unknown left.
+
+</details>
+<details><summary>Hint 2</summary>
 
 Pass `level.t` as the time. The call returns an object, and the tensor is its `.sample`. Then solve
 the jump for $x_0$, as at the top of lesson 02.
@@ -203,6 +274,77 @@ unet and show.replay(
 r"""
 That is lesson 09's solver, driving a network that was trained two years before the solver was invented.
 
+### Exercise (build, core): what does it predict?
+
+We took the target on trust. A wrong guess raises no error, and draws only noise or grey. So design an experiment that asks
+the network itself. You have some clean pictures like those that it was trained on, and its schedule. The check
+tries your experiment on networks of all three kinds.
+"""
+
+
+# %% tags=["exercise"]
+def my_target_of(network, x0, schedule):
+    """Return "eps", "x0" or "v". Call network(x, level.t), where level = schedule.level(t)."""
+    ...
+
+
+target_of = check("target_of", my_target_of)
+
+# %% [markdown]
+r"""
+<details><summary>Hint 1</summary>
+
+If you add the noise yourself, you know the right answer for each of the three targets.
+
+</details>
+<details><summary>Hint 2</summary>
+
+Take the mean squared error against each, and return the name of the smallest. Choose $t$ with care: lesson 04's
+$v$ is `level.signal * eps - level.noise * x0`. What is it like at $t = 0$?
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_target_of(network, x0, schedule):
+    level, eps = schedule.level(300), torch.randn_like(x0)
+    answer = network(level.signal * x0 + level.noise * eps, level.t)
+    truths = {"eps": eps, "x0": x0, "v": level.signal * eps - level.noise * x0}
+    return min(truths, key=lambda name: (answer - truths[name]).square().mean())
+```
+
+A middling $t$ is best. Near $t = 0$, $v$ is almost $\varepsilon$, and no network can tell much about either.
+
+</details>
+
+Try it on three of the course's models, whose names give the truth, and on the published one.
+"""
+
+
+# %%
+@torch.no_grad()
+def examined(name):
+    model = dl.load(name, device="cpu")
+
+    def network(x, t):
+        return model.predict(x, torch.as_tensor(t).expand(len(x)), torch.full((len(x),), 10))
+
+    return target_of(network, one_of_each(), model.schedule)
+
+
+verdicts = {name: examined(name) for name in ("eps-linear", "x0-cosine", "v-linear")}
+if unet:
+    in_colour = one_of_each().expand(-1, 3, -1, -1)  # digits are tiny pictures too
+    padded = torch.nn.functional.pad(in_colour, (2, 2, 2, 2), value=-1)
+    with torch.no_grad():
+        verdicts["published"] = target_of(lambda x, t: unet(x, t).sample, padded, linear())
+show.table(
+    ["network", f"predicts, by {target_of.whose} experiment"],
+    {name: [verdict] for name, verdict in verdicts.items()},
+)
+
+# %% [markdown]
+r"""
 ### Measured: our DDIM gives diffusers' image
 
 Here is the sampling loop as a diffusers user writes it. Two of the settings are not its defaults:
@@ -234,8 +376,8 @@ unet and show.digits(twins, alt="Two identical rows of three small photographs."
 
 # %% [markdown]
 r"""
-The same, up to rounding. diffusers has the same pieces, cut along other lines. This table will help you
-to find them in its code.
+The same, up to rounding. diffusers has the same pieces, cut along other lines. This table is a start on its
+schedulers. Its pipelines and networks hold much that we have not met, such as text encoders and autoencoders.
 
 | here | in diffusers |
 |---|---|
@@ -279,7 +421,7 @@ minutes of training. It does well on simple, centred things: icons, letters, clo
 ground.
 
 **A foreign model draws only noise or grey. Why?** One of the four answers is wrong, and it is
-usually the target.
+usually the target. Your experiment above will tell.
 
 **Papers.** Latent diffusion: [Rombach et al. (2022)](https://arxiv.org/abs/2112.10752). Attention
 blocks alone: [Peebles & Xie (2023)](https://arxiv.org/abs/2212.09748). Both, with a flow:

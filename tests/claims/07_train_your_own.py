@@ -1,5 +1,14 @@
+from diffusion_lib.models.quality import read_digits
+
 assert film_gap < 1e-4 and reload_gap < 1e-4
 assert likeness[250] > likeness[255] > likeness[275] > likeness[0]
+
+assert (fives - 5).abs().max() < 1e-4
+
+# With a part silenced, the digits are no longer those that were asked for.
+right = {name: (read_digits(x) == torch.arange(10)).sum() for name, x in silenced.items()}
+assert max(right["no label"], right["no bottom of the U"]) <= 5 < right["whole"]
+assert (silenced["no time"] - silenced["whole"]).abs().mean() > 0.05
 
 # Told too little noise it hands its input back, and told too much it draws the average.
 told = {t: trained.denoiser(range(10))(noisy, schedule.level(t)).x0 for t in (0, 500, 999)}

@@ -22,7 +22,7 @@ NO_CLIPPING = "Do not clip: this data is not confined to any range."
 
 @torch.no_grad()
 def sample(network: Predictor, alpha_bars: Tensor, n: int, d: int) -> Tensor:
-    times = torch.linspace(len(alpha_bars) - 1, 0, 100).long()
+    times = torch.linspace(len(alpha_bars) - 1, 0, 30).long()
     x, bars = torch.randn(n, d), torch.cat([alpha_bars[times], torch.ones(1)])
     for t, bar, to in zip(times, bars, bars[1:], strict=False):
         eps = network(x, t.expand(n))
