@@ -55,6 +55,12 @@ def listed(denoiser, x, schedule, stride):
     return by_library(denoiser, x, [*map(schedule.level, range(999, -1, -stride)), CLEAN])
 
 
+def ending_at_zero(denoiser, x, schedule, stride):
+    for t in range(999, -1, -stride):
+        x = plain(denoiser, x, schedule.level(t), schedule.level(max(t - stride, 0)))
+    return x
+
+
 @pytest.mark.parametrize(
     ("name", "answer"),
     [
@@ -74,10 +80,12 @@ def test_right_answers_in_other_styles_pass(name, answer):
     ("name", "answer", "advice"),
     [
         ("skipping", lambda d, x, s, stride: listed(d, x, s, 50), "not right yet"),
+        ("skipping", ending_at_zero, "must land on CLEAN"),
         ("invert", by_library, "went down"),
         ("invert", climbing(plain, lambda levels: levels[:0:-1]), "stop short"),
         ("invert", climbing(plain, lambda levels: levels[-2::-1]), "first step"),
-        ("invert", climbing(lambda d, x, now, to: plain(d, x, to, to)), "does not move"),
+        ("invert", climbing(lambda d, x, now, to: plain(d, x, to, to)), "where it began"),
+        ("invert", climbing(plain, lambda levels: [*levels[::-1], levels[-1]]), "Stop at"),
         ("invert", climbing(with_fresh_noise), "no fresh noise"),
         ("invert", lambda d, x, levels: plain(d, x, levels[1], levels[0]), "last one's result"),
         ("invert", lambda d, x, levels: plain(d, x, levels[-1], levels[0]), "at every level"),

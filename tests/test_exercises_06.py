@@ -88,6 +88,7 @@ def test_other_right_answers_pass(name, answer):
         ("hide_labels", lambda c, p, null: c.masked_fill(torch.rand(1) < p, null), "all the"),
         ("hide_labels", lambda c, p, null: c.masked_fill(torch.randn(len(c)) < p, null), "randn"),
         ("hide_labels", lambda c, p, null: in_place(c, p, null).float(), "int64"),
+        ("hide_labels", lambda c, p, null: c.masked_fill(torch.rand_like(c) < p, null), "a.shape"),
         ("hide_labels", a_fixed_share, "a draw of its own"),
         ("in_one_call", partial(labels_first, unconditional_half=0), "fault is still there"),
         ("in_one_call", in_two_calls, "one call"),

@@ -24,6 +24,8 @@ ERROR_ADVICE = {  # a piece of an error's text, and what it means in an exercise
     "Boolean value of Tensor": "`if`, `min` and `max` take one number. Try `.clamp`.",
     "must be Tensor, not": "That is a plain number. Use `math`, or `** 0.5` for a root.",
     "must match the size": "The shapes do not line up. `a[:, None]` adds an axis of length 1.",
+    "not implemented for 'Long'": "That needs floats. `rand_like(a)` copies a's whole-number type: "
+    "use `torch.rand(a.shape)`, or `a.float()`.",
     "bitwise_xor": "A power is written `**`, not `^`.",
     "for ^": "A power is written `**`, not `^`.",
     "inplace operation": "Write `h = h + …`, not `h += …`: the gradient needs the old value.",

@@ -117,7 +117,7 @@ gold pieces that plug into them:
 
 Once you know the pieces, you can make them do more. Here is a taste. The model that drew the digits
 above also completes half of one, with no more training. And a second model, which it taught, draws each
-digit with a single call of its network.
+digit with a single call of its network. The numbers in brackets are the lessons that show how.
 """
 
 # %% slides=["Where the course goes"]

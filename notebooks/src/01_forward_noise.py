@@ -38,7 +38,8 @@ An image is a point with 784 coordinates, and we cannot draw a cloud of those. S
 with points that have two. Think of each dot below as a two-pixel image, and of the spiral as the
 images that look right.
 
-One step shrinks every coordinate a little, and adds a little noise:
+We number the steps with $t$, the *time*, and write $x_t$ for the point after that step. One step shrinks every
+coordinate a little, and adds a little noise:
 
 $$x_t = \sqrt{1-\beta_t}\;x_{t-1} + \sqrt{\beta_t}\;z, \qquad z \sim \mathcal N(0, I).$$
 
@@ -266,7 +267,8 @@ They agree to within the error of a sample this size. We will not run the chain 
 
 Training takes a batch of images and gives **each image its own $t$**. The function below is meant
 to do that. It raises no error, and its formula is right. But look at the picture beneath it: the first
-digit should be clean, and the last pure noise. Find the fault and mend it, then run both cells again.
+digit should be clean, and the last pure noise. Find the fault, and mend it for a batch of any size.
+Then run both cells again.
 """
 
 
@@ -318,7 +320,8 @@ is silent whenever two sizes happen to agree.
 
 ## Signal and noise
 
-The library keeps the two weights together in a **level**: `level.signal` is $\sqrt{\bar\alpha_t}$
+The library keeps the two weights together in a **level**, which `schedule.level(t)` gives you. `level.t` is
+its time, `level.signal` is $\sqrt{\bar\alpha_t}$
 and `level.noise` is $\sqrt{1-\bar\alpha_t}$. With those, the jump is one line.
 """
 

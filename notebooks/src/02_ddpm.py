@@ -57,7 +57,7 @@ answer, and training is ordinary regression:
 1. Take a data point $x_0$, a random time $t$, and noise $\varepsilon$.
 2. Jump to $x_t$.
 3. Show the network $x_t$ and $t$. It answers $\hat\varepsilon$; a hat marks an estimate.
-4. The loss is the mean squared error (MSE). With $\mathbb E$ for the mean over all three draws,
+4. The loss is the mean squared error (MSE). With $\mathbb E$ for the mean over all three draws, and over the coordinates,
 
 $$\text{loss} = \mathbb E\big[(\hat\varepsilon - \varepsilon)^2\big].$$
 
@@ -161,7 +161,8 @@ best_loss = (best_eps - test.eps).square().mean()
 
 # %% [markdown]
 r"""
-Now we train, and try the network on those test points every 100 steps.
+Now we train, and try the network on those test points every 100 steps. It is an `MLP`, the plainest kind: a
+stack of linear layers, with a nonlinear function between them.
 
 Two words in the next cell are there only for the notebook's sake: `@resumable`, and `stoppable(steps)`,
 which counts like `range(steps)`. With them, you can stop a training with the ■ button, and running the cell
@@ -212,6 +213,9 @@ answer is a *conditional mean* ([appendix A](A_probability.ipynb)):
 
 $$\hat\varepsilon = \mathbb E[\varepsilon \mid x_t], \qquad \hat x_0 = \mathbb E[x_0 \mid x_t].$$
 
+The second follows from the first: at a given $x_t$, the formula at the top of this page only scales and
+shifts, so it turns the mean of $\varepsilon$ into the mean of $x_0$.
+
 In words: $\hat x_0$ is the average of all the data that could have led here, each weighted by how
 likely that is. The spread around that average is loss that no training can remove.
 
@@ -243,6 +247,7 @@ bumps, at −0.8 and +0.8. We see $x_t = 0.4$. What was the noise?
 | +1 | −0.67 | 0.801 | 0.855 |
 | −1 | +2.00 | 0.135 | 0.145 |
 
+(The heights leave out a constant factor, which is the same for both bumps.)
 The shares say how likely each $x_0$ now is; that is Bayes' rule. So the best guess is
 $\hat\varepsilon = 0.855 \times (-0.67) + 0.145 \times 2.00 = -0.28$. Reverse it, and divide by the noise
 weight: $0.28/0.6 = 0.47$. Now look at the slope of $\log p$ at the same place.
@@ -405,7 +410,7 @@ ask again. How to take it is our third piece, the **step**.
 ### One step back
 
 We stand at $x_t$, with $\bar\alpha$, and want the point $x'$ one step earlier, with the slightly
-larger $\bar\alpha'$. The forward step between the two had $\alpha = \bar\alpha/\bar\alpha'$ and
+larger $\bar\alpha'$. (A prime marks where the step lands. It is not a derivative.) The forward step between the two had $\alpha = \bar\alpha/\bar\alpha'$ and
 $\beta = 1-\alpha$.
 
 Suppose for a moment that we knew $x_0$. Then we would have two clues about $x'$:
@@ -417,7 +422,9 @@ Suppose for a moment that we knew $x_0$. Then we would have two clues about $x'$
 
 For the second clue we solved for $x'$. Dividing by $\sqrt\alpha$ divides the noise's variance by $\alpha$.
 
-A good $x'$ must fit both clues, so Bayes' rule multiplies their two curves. The product is again a
+A good $x'$ must fit both clues. The chance of going from $x_0$ through $x'$ to $x_t$ is the chance of the first
+leg times that of the second, $p(x' \mid x_0)\,p(x_t \mid x')$. So we multiply the clues' two curves, and scale
+the result to an area of 1: Bayes' rule again. The product is also a
 Gaussian, called the *posterior*. Call 1/variance the *precision*; then there are two rules
 ([appendix A](A_probability.ipynb) proves them). **The precisions add. The mean is the average of the
 clues, each weighted by its share of the precision.**
@@ -474,6 +481,8 @@ This is the DDPM step:
 $$\boxed{\,x' = \frac{\sqrt{\bar\alpha'}\,\beta}{1-\bar\alpha}\,\hat x_0 + \frac{\sqrt\alpha\,(1-\bar\alpha')}{1-\bar\alpha}\,x_t + \sqrt{\tilde\beta}\;z\,}$$
 
 ### Exercise (write, core): the reverse step
+
+Write the box. For the very long step above, it should give $0.63 + 0.41\,z$.
 """
 
 
@@ -522,7 +531,7 @@ show.source(trajectory)
 # %% [markdown]
 r"""
 Two small functions plug yours into it. Our steps have no use for `previous`, the state before this
-one. `schedule.levels(1000)` lists the levels from $t = 999$ down to 0, and then the clean one.
+one. `schedule.levels(1000)` lists the levels from $t = 999$ down to 0, and then the clean one, where $\bar\alpha = 1$.
 The loop with a step in it is called a **sampler**. `show.record` runs one and keeps its states, with
 a progress bar if a control started it.
 """
@@ -716,7 +725,7 @@ def my_training_loop(network, optimizer, data, alpha_bars, steps):
 ### Exercise (build, extra): the sampling loop
 
 `x` is noise, and `times` is a falling list such as `[999, 950, …, 1]`. Step from each time to the
-next, and from the last one to clean data. You may call `reverse_step`.
+next, and from the last one to clean data. Call the network as you did in training. You may call `reverse_step`.
 """
 
 

@@ -66,7 +66,7 @@ right marginal. And we drew no random number.
 That was one choice among many. To be right at a new level
 $\bar\alpha'$, the point $x'$ must be $\sqrt{\bar\alpha'}\,x_0$ plus Gaussian noise of variance
 $1-\bar\alpha'$. Nothing says *which* noise. We can keep the old $\varepsilon$, draw a new $z$, or mix
-the two:
+the two. With $\sigma$ ("sigma") for the weight of the new noise,
 
 $$x' = \sqrt{\bar\alpha'}\;x_0 + \sqrt{1-\bar\alpha'-\sigma^2}\;\varepsilon + \sigma z.$$
 
@@ -91,7 +91,8 @@ variance of 0.36, and $\eta$ decides how to fill it:
 
 ### Exercise (write, core): the DDIM step
 
-Write the box. The table gives you three cases to try it on.
+Write the box. The table gives you three cases to try it on. Work out $\sigma^2$ first, and get $\sigma$ as its root.
+The check insists on that order, so that at $\eta = 0$ your step works even where $\tilde\beta$ is negative.
 """
 
 
@@ -235,7 +236,8 @@ r"""
 ### Exercise (find, extra): a sampler that leaves noise
 
 Someone wrote this loop for all 1,000 timesteps, and it worked. Then they added `stride`, to visit only
-every 50th. Now it draws what you see beneath it. Find the fault, and keep the stride.
+every 50th. Now it draws what you see beneath it. Find the fault, and keep the stride. (`CLEAN` is the level of
+clean data, with signal 1 and noise 0.)
 """
 
 
@@ -355,7 +357,7 @@ of steps uses the fresh noise differently, and gives other digits.
 
 ### Measured: do 50 steps match 1,000?
 
-Ten pictures cannot settle that. We use two figures from a small digit classifier. **Accuracy** is the
+Ten pictures cannot settle that. We use two measures from a small digit classifier. **Accuracy** is the
 share of samples that it reads as the digit we asked for. It cannot see sameness: one perfect 7,
 repeated, would score 100%. So we also take the 64 numbers that the classifier computes inside for
 each image, and compare their mean and covariance with those of real digits. The gap is the
@@ -400,8 +402,8 @@ $\eta = 0$ is ahead. And accuracy alone would have misled us: it is high even
 with the fewest steps, because digits close to the average are easy to read.
 
 What is left after many steps is the network's fault, not the step's: with the exact denoiser, both
-values of $\eta$ reached the data. There $\eta = 1$ can come out ahead, because fresh noise washes out some
-of a network's earlier mistakes, and $\eta = 0$ keeps them all.
+values of $\eta$ reached the data. With a network and many steps, $\eta = 1$ can come out ahead, because fresh
+noise washes out some of the network's earlier mistakes, and $\eta = 0$ keeps them all.
 
 ## Noise as an address
 
@@ -451,7 +453,7 @@ The three rows use the same ten noises. The label chooses the digit, and the noi
 ## Inversion
 
 Every noise leads to a digit. Can we go the other way, and find the noise behind a *real* digit? This is
-**inversion**, and many image editors are built on it: invert a photograph, change the prompt, and
+**inversion**, and many image editors are built on it: invert a photograph, change the text that describes it (the *prompt*), and
 sample again. Lesson 11 does that.
 
 ### Exercise (build, core): inversion
@@ -539,7 +541,7 @@ With few steps the lowest level is also noisier, so the first jump loses more.
 
 ## What changed, and what stayed
 
-Only the **step** changed. The weights, the schedule, the target and both loops are lesson 02's.
+Only the **step** changed. The trained network, the schedule, the target and both loops are lesson 02's.
 
 **No retraining, really?** Really. "A DDPM model" and "a DDIM model" are the same file. The names
 belong to the sampler.

@@ -106,8 +106,8 @@ The squares of the two weights add up to 1, so they are the cosine and sine of s
 
 $$\cos\phi = \sqrt{\bar\alpha}, \quad \sin\phi = \sqrt{1-\bar\alpha}, \qquad x_t = \cos\phi\;x_0 + \sin\phi\;\varepsilon.$$
 
-Draw $x_0$ as an arrow to the right, and $\varepsilon$ as an arrow upwards. Then $x_t$ is an arrow at the angle
-$\phi$. As the noise grows it *turns*, from $x_0$ at 0° to $\varepsilon$ at 90°.
+Draw a map of all the mixes, with the weight of $x_0$ across and the weight of $\varepsilon$ up. On it, $x_0$ is an arrow
+to the right, $\varepsilon$ is an arrow upwards, and $x_t$ is an arrow at the angle $\phi$. As the noise grows it *turns*, from $x_0$ at 0° to $\varepsilon$ at 90°.
 
 The part that $x_t$ does not show is the arrow at right angles to it. That is also the direction in which its tip
 moves, so it is called the *velocity*, $v$. The derivative of $\cos$ is $-\sin$, and that of $\sin$ is $\cos$, so
@@ -241,7 +241,7 @@ Nothing is divided, and no weight is above 1. So **an error in $\hat v$ is never
 
 We train lesson 02's small network on the five modes twice, from the same starting weights: once for
 $\varepsilon$, and once with your loss. The library keeps the two halves of a target together in a `Target`: its name,
-the right answer for the loss, and the way back to an `Estimate`.
+the right answer for the loss (`velocity` computes $v$), and the way back to an `Estimate`.
 """
 
 # %% slides=["Two targets, on points"]
@@ -282,7 +282,7 @@ r"""
 From pure noise, the right estimate is the mean of the data: one spot. The $v$-model finds it. The $\varepsilon$-model
 had the same training, and its small errors are strewn across the plane.
 
-The same conversion makes a denoiser of the $v$-model of digits. The loop and the steps see only an `Estimate`,
+The same conversion makes a denoiser of the $v$-model of digits, whose `predict` calls its network. The loop and the steps see only an `Estimate`,
 so they need no change.
 """
 
@@ -315,7 +315,8 @@ $-d\cos\phi/\sin\phi$. Put both into the definition of $v$:
 
 $$\hat v - v = \cos\phi\,\Big(\!-\frac{\cos\phi}{\sin\phi}\,d\Big) - \sin\phi\;d = -\frac{d}{\sin\phi}.$$
 
-A loss squares these. Since $\cos^2\phi/\sin^2\phi$ is the SNR, and $1/\sin^2\phi$ is 1 more than that,
+A loss squares these. Now $\cos^2\phi/\sin^2\phi$ is the SNR, and $1/\sin^2\phi = (\sin^2\phi + \cos^2\phi)/\sin^2\phi$ is
+1 more than that. So
 
 $$(\hat\varepsilon - \varepsilon)^2 = \mathrm{SNR}\cdot(\hat x_0 - x_0)^2, \qquad
 (\hat v - v)^2 = (1 + \mathrm{SNR})\cdot(\hat x_0 - x_0)^2.$$
@@ -334,7 +335,7 @@ show.figure(
 r"""
 **Choosing a target is choosing which noise levels the network cares about.** Get a pixel wrong by 1 at
 $t = 999$, and the $\varepsilon$ loss charges 0.00004: the network has no reason to mend it. At $t = 0$ it is the
-$x_0$ loss that charges little, 10,000 times less than the others. The $v$ loss is the sum of the two, so it
+$x_0$ loss that charges little, 10,000 times less than the others. The $v$ loss is the sum of those two losses, so it
 follows whichever is stricter.
 
 ## Measured: error against t
@@ -400,7 +401,7 @@ show.explore(estimates, t=IntSlider(999, min=0, max=999))
 r"""
 ### Does it show in the samples?
 
-These figures are **recorded**: 50 steps at $\eta = 1$, 500 digits, and the range over three sampling seeds.
+These scores are **recorded**: 50 steps at $\eta = 1$, 500 digits, and the range over three sampling seeds.
 """
 
 # %% slides=["Does it show in the samples? (recorded)"]

@@ -62,7 +62,8 @@ That is the whole idea. The published version adds a repair at each end:
 - **The end.** $\beta = 1$ leaves no signal at all, and an $\varepsilon$-model divides by the signal. So every $\beta$ is
   capped at 0.999.
 
-With $u$ for the fraction of the way, from 0 to 1, the curve is
+Write $u$ for the fraction of the way, from 0 to 1. After step $t$ it is $(t+1)/T$, since we count from 0. With
+the quarter turn in radians, $\pi/2$, the curve is
 
 $$f(u) = \cos^2\!\Big(\frac{u+s}{1+s}\cdot\frac\pi2\Big), \qquad \bar\alpha_t = \frac{f\big((t+1)/T\big)}{f(0)}.$$
 
@@ -318,7 +319,7 @@ noise's variance, so
 $$\text{SNR of the mean of } n \text{ pixels} = n \cdot \text{SNR of one}.$$
 
 So the large digit is decided at a log-SNR that is lower by $\log 36 = 3.6$. **Larger images need their schedule shifted
-towards more noise.** Data that is all fine detail, such as our spiral, needs the opposite.
+towards more noise.**
 
 ### Exercise (build, extra): a schedule to order
 
@@ -407,7 +408,7 @@ show.explore(design, middle=FloatSlider(-2, min=-6, max=6, step=1))
 r"""
 <details><summary>Answer</summary>
 
-Up, to about 1 or 2. The arms appear only when the noise is smaller than the gaps between them, so steps at higher
+Up, to about 1 or 2. The spiral is all fine detail, the opposite of a large image. Its arms appear only when the noise is smaller than the gaps between them, so steps at higher
 noise leave points stranded in the gaps. And yes: at 6, too few steps are left for the overall shape, and the points
 crowd towards the centre.
 
@@ -422,7 +423,7 @@ Sampling starts at the schedule's last level, and there are two ways to get that
 
 ### Too little signal for ε
 
-Cosine ends at $\bar\alpha = 2.4\times10^{-9}$. By lesson 04, an error in $\hat\varepsilon$ is then
+With its last $\beta$ capped, cosine ends at $\bar\alpha = 2.4\times10^{-9}$. By lesson 04, an error in $\hat\varepsilon$ is then
 magnified about 20,000 times in $\hat x_0$. Our denoisers clip $\hat x_0$ to the range of real pixels.
 Here is what that has been hiding.
 """
@@ -454,8 +455,9 @@ wants the target $v$.**
 ### Exercise (find, core): nothing but grey
 
 Someone wants a linear schedule for any $T$, and tries it with $T = 100$. Their data is digits on backgrounds from
-black to light grey. The denoiser is exact, and the sampler is right. Yet the samples below are never dark and
-never bright. Find out why, and mend the schedule, so that it works for any $T$ from 50 up.
+black to light grey. The denoiser is the exact one for these 90 pictures, and the sampler is right. Yet the samples below are never dark and
+never bright. Find out why, and mend the schedule, so that it works for any $T$ from 50 up. Its $\beta$s must still
+rise in a straight line.
 """
 
 
@@ -520,7 +522,7 @@ pure noise, whose mean is 0, and 0 is mid-grey.
 
 That symptom is famous, because Stable Diffusion 1 has it: ask for a black picture, and you get a grey one. Its
 schedule ends at $\bar\alpha = 0.005$, and ours at 0.00004. Both sound like nothing. But a picture's brightness is the mean
-of all its $n$ pixels, so its SNR is $n$ times a pixel's. Even our schedule would give it away in a large picture:
+of all its $n$ pixels, so its SNR is $n$ times a pixel's. In a large picture, even our last level still shows the brightness:
 """
 
 # %%
@@ -532,7 +534,8 @@ show.table(
 
 # %% [markdown]
 r"""
-Below 1 the brightness is hidden, and above 1 it can be read. The cure that works at every size is a last level with
+Below 1 the brightness is hidden. Above 1 it can be read, so the network learns to take it from its input, and never
+to choose it. The cure that works at every size is a last level with
 no signal at all, a **zero terminal SNR**: shift and stretch $\sqrt{\bar\alpha}$ so that it ends at exactly 0. There $x_t$
 *is* $\varepsilon$, and predicting it says nothing about the image. So this schedule needs $v$ or $x_0$:
 """

@@ -107,6 +107,8 @@ $$\boxed{\,\hat\varepsilon = \hat\varepsilon_u + w\,(\hat\varepsilon_c - \hat\va
 $w = 0$ ignores the label, $w = 1$ is the conditional model that we have used so far, and $w > 1$ goes *past* it.
 
 ### Exercise (write, core): guide
+
+Write the box.
 """
 
 
@@ -163,10 +165,10 @@ def run(denoiser, shape, steps, eta):
 r"""
 ## On points
 
-We widen our five modes until they overlap, and call each one a class. We ask for the one on the
-right. Both denoisers are exact, and so is the classifier, so first we can test the derivation: is
+We widen our five modes until they overlap, and call each one a class. Labels count from 0, clockwise from the top.
+We ask for class 1, on the right. Both denoisers are exact, and so is the classifier, so first we can test the derivation: is
 guidance with a classifier really the same thing? (A *softmax* takes `exp` of some numbers and scales
-them to add up to 1, which here turns joint log-densities into the classes' probabilities.)
+them to add up to 1. `log_joint` gives $\log p(x_t, c)$ for each class, so its softmax is $p(c \mid x_t)$.)
 """
 
 # %%
@@ -346,7 +348,7 @@ show.explore(
 r"""
 ### Measured: accuracy against diversity
 
-To lesson 03's two figures we add **diversity**: how far the images of one digit lie from their own
+To lesson 03's two measures we add **diversity**: how far the images of one digit lie from their own
 average, pixel by pixel, with real digits as 1. The sweep is **recorded**: 20 steps at $\eta = 1$, 500
 digits a point, three sampling seeds.
 """
@@ -527,10 +529,12 @@ $(1+w)\,\hat\varepsilon_c - w\,\hat\varepsilon_u$, so their 0 is the plain condi
 the points did. Pixels are pushed past the ends of their range, and clipped there. In digits that shows
 as heavy strokes, and in photographs as garish colour.
 
-**Does guidance sample from $p(x)\,p(c \mid x)^w$?** It is often said to, and in general it does not. We
+**Does guidance sample from $p(x)\,p(c \mid x)^w$?** Take its logarithm and then its gradient, and you get
+the score that we guide with. So it is often said to, and yet in general it does not. We
 follow that formula's score at each noise level, but those are not the noisy versions of any one clean
-distribution. Take $p(x) = \mathcal N(0, 2)$, $p(x \mid c) = \mathcal N(0, 1)$ and $w = 3$. The formula
-gives a Gaussian of precision $\tfrac12 + 3\,(1 - \tfrac12) = 2$, so of variance 0.5. With the exact denoisers
+distribution. Take $p(x) = \mathcal N(0, 2)$, $p(x \mid c) = \mathcal N(0, 1)$ and $w = 3$. By Bayes' rule,
+$p(c \mid x)$ is $p(x \mid c)/p(x)$ times a constant. Precisions add when Gaussians are multiplied, and subtract when they are
+divided. So the formula gives a Gaussian of precision $\tfrac12 + 3\,(1 - \tfrac12) = 2$, so of variance 0.5. With the exact denoisers
 of these two Gaussians (each is a mixture with one mode, at 0), the sampler gives half that:
 """
 

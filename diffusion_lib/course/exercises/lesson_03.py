@@ -35,12 +35,12 @@ def skipping(denoiser: Denoiser, x: Tensor, schedule: Schedule, stride: int) -> 
     return carry(denoiser, x, [*map(schedule.level, range(999, -1, -stride)), CLEAN])
 
 
-def landing(time: Callable[[int, int], int]) -> Function:
-    """A skipping sampler whose steps land on `time(t, stride)`."""
+def landing(time: Callable[[int, int], int], end: Level = CLEAN) -> Function:
+    """A skipping sampler whose steps land on `time(t, stride)`, and the last on `end`."""
 
     def wrong(denoiser: Denoiser, x: Tensor, schedule: Schedule, stride: int) -> Tensor:
         for t in range(999, -1, -stride):
-            to = schedule.level(time(t, stride)) if t >= stride else CLEAN
+            to = schedule.level(time(t, stride)) if t >= stride else end
             x = carry(denoiser, x, [schedule.level(t), to])
         return x
 
@@ -56,6 +56,9 @@ SKIPPING = Exercise(
         ),
         "Close, but each step lands one timestep below the next that is visited.": landing(
             lambda t, stride: t - stride - 1
+        ),
+        "Close, but t = 0 still has a little noise. The last step must land on CLEAN.": landing(
+            lambda t, stride: t - stride, end=SCHEDULE.level(0)
         ),
         "Now each step lands where it started.": landing(lambda t, stride: t),
         "That mends one stride only. It must work for any.": landing(lambda t, stride: t - 50),
@@ -95,8 +98,8 @@ def examine_route(answer: Function) -> None:
             "Your result changes between calls. Inversion adds no fresh noise: η = 0.": (
                 not equals(inverted(answer, steady, x, levels))
             ),
-            "x does not move. Ask the denoiser at the level where x is now, mix its estimates at "
-            "the next level, and assign that to x.": equals(x),
+            "x ends where it began. Ask the denoiser at the level where x is now, mix its "
+            "estimates at the next level, and assign that to x. Stop at levels[0].": equals(x),
             "You went down the list. x is at its last level, and must climb to its first.": (
                 equals(carry(steady, x, levels))
             ),
