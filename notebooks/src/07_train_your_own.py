@@ -74,12 +74,13 @@ A clock with the speed $\omega$ has turned through the angle $\omega t$, in radi
 | $t = 814$ | −0.28 | 0.96 | 0.73 |
 
 The fast hand tells 500 from 510, but by 814 it has come round to the same place. The slow hand
-tells those two apart. We keep the cosine too, since a sine alone takes each value twice in a turn.
+tells 500 from 814. We keep the cosine too, since a sine alone takes each value twice in a turn.
 
 ### Exercise (write, core): the clocks
 
 Use `size // 2` clocks. The first has the speed 0.1 and the last 0.001, and each is slower than the one
-before by the same *factor*. So `size = 6` gives the three in the table.
+before by the same *factor*. So `size = 6` gives the three in the table, a factor of 10 apart. With more clocks,
+the two ends stay where they are, and the factor is smaller.
 """
 
 
@@ -135,12 +136,13 @@ show.figure(
 
 # %% [markdown]
 r"""
-The 64 hands together are the **sinusoidal embedding** of $t$. On the right, the likeness of two embeddings (the
+Those are 32 clocks, with a sine and a cosine each. The 64 numbers together are the **sinusoidal embedding** of $t$. On the right, the likeness of two embeddings (the
 cosine of the angle between them) falls quickly at first, and then slowly.
 
 A label has no order: 4 is no closer to 5 than to 9. So each label, and the null label, simply gets
 a vector of its own to learn. That table of vectors is an `nn.Embedding`. Time and label are added into one
 vector, the **condition**. In the library's code, `sinusoidal` is the function that you just wrote.
+(`vector` is for labels that are not classes. Here it is 0.)
 """
 
 # %%
@@ -152,7 +154,8 @@ r"""
 
 A *convolution* slides one small grid of weights, here 3 × 3, over the image. Inside the network the image has
 many *channels*, each a map of where some feature is: an edge, a curve, a patch of noise. Which features matter
-depends on $t$ and the label. So a linear layer turns the condition into two numbers for each channel:
+depends on $t$ and the label. So a linear layer turns the condition into two numbers for each channel, which act on
+every pixel $h$ of that channel:
 
 $$h \leftarrow h\cdot(1 + \text{scale}) + \text{shift}.$$
 
@@ -265,7 +268,7 @@ Build the network in the diagram, from these parts. It is trained at the end of 
 
 | part | make it with | call it as |
 |---|---|---|
-| the condition, 64 numbers | `Conditioning(10, 64)` | `conditioning(t, labels)` |
+| the condition: 64 numbers, for 10 classes | `Conditioning(10, 64)` | `conditioning(t, labels)` |
 | a block | `ResidualBlock(channels, 64)` | `block(h, condition)` |
 | halve, and double | the two layers above, with other numbers of channels | `layer(h)` |
 """
@@ -328,13 +331,14 @@ show.source(UNet.forward, UNet.given)
 # %% [markdown]
 r"""
 The first loop goes down, and keeps a list of skips. The second goes up, and uses them in reverse.
-Four things are new.
+Read past `contiguous` and `autocast`, which are about speed and rounding. Four things are new.
 
 - `position` is a learned vector for each place, since a convolution does not know where it is.
 - It doubles in another way. `grow` makes four times the channels that it needs, and `pixel_shuffle` deals
   them out to a 2 × 2 patch.
 - The lines after the comment are one more skip, at full size: each output pixel is an offset plus a slope
-  times its own input pixel.
+  times its own input pixel. `gate` adds two dials that the condition sets: one scales that answer, and the
+  other lets some of the input straight through.
 - `middle` holds an attention layer, which comes next.
 
 ### How can a place look at all the others?
@@ -395,7 +399,8 @@ table is square, so the wrong axis raises no error.
 
 </details>
 
-The library's layer does this a few times side by side, each on its own share of the channels. Those are its *heads*.
+The library's layer does this a few times side by side, each on its own share of the channels. Those are its
+*attention heads*, which have nothing to do with the `head` that ends a U-Net.
 """
 
 # %% [markdown]
@@ -501,8 +506,8 @@ higher over most of the range.
 large sample of the noise. That is hardest when there is almost none, and there its loss is clearly
 worse.
 
-**Without the skips**, everything must pass through the bottom of the U. But ours holds 64 × 7 × 7
-numbers, four for each pixel, so nothing *has* to be lost. At the lowest noise this network even
+**Without the skips**, everything must pass through the bottom of the U. But this network is twice as wide as
+yours, and its bottom holds 64 × 7 × 7 numbers, four for each pixel, so nothing *has* to be lost. At the lowest noise this network even
 does better than the whole one. Skips matter more in a deep U-Net, whose bottom is far smaller than
 the image.
 

@@ -56,7 +56,8 @@ $$x = (1-u)\;x_0 + u\;\varepsilon.$$
 It is still signal × data + noise × $\varepsilon$, so it is still a level. But now the two weights
 add up to 1, and their squares do not. The variance is not preserved: for data of variance 1 it dips
 to ½ in the middle. So on this path, think `level.signal` and `level.noise`: formulas with
-$1-\bar\alpha$ in them do not hold. The network is still told a whole number, with $u = (t+1)/1000$.
+$1-\bar\alpha$ in them do not hold. The network is still told a whole number $t$, with $u = (t+1)/1000$. The library
+calls this schedule `flow()`.
 
 The new target is the velocity along the line, $dx/du$, just as $v$ was the velocity of the turn.
 
@@ -159,14 +160,15 @@ print(f"trained on {flow_pair.whose} target; the loss ends near {losses[-100:].m
 
 # %% [markdown] slides=["Follow the velocity"]
 r"""
-To sample, start at $u = 1$ and follow the velocity backwards, by Euler's method:
+To sample, start at $u = 1$ and follow the velocity backwards. To get from $u$ to a smaller $u'$, act as if the velocity
+stayed the same, and add time × velocity. That is *Euler's method*:
 
 $$x' = x + (u' - u)\,(\hat\varepsilon - \hat x_0).$$
 
 ### Predict, then drag
 
 The network has seen nothing but straight lines. Will its samples travel in straight lines? If they
-do, one step is enough. We follow five of them. The middle plot shows their height as time passes, where
+do, one step is enough. We follow five of them. The middle plot shows their height from noise, on the left, to data. There
 a straight path at a steady speed would be a straight line.
 """
 
@@ -245,8 +247,8 @@ r"""
 It depends on the data. Digits hardly vary in most directions: the border, for one, is always black.
 There the noise simply fades, along a line for the flow and along an arc for cosine, so the flow's
 paths are the straighter. Our points vary in both of their directions. Their flow paths go in and
-come out again, and are *less* straight than cosine's. And even 0.98 is not straight enough for one
-step: the digit is decided in the small part that bends.
+come out again, and are *less* straight than cosine's. And even the flow's 0.98 on digits is not straight enough
+for one step: the digit is decided in the small part that bends.
 
 ## How new is it?
 
@@ -290,9 +292,9 @@ print(f"points, line against turn: the ends are typically {end_gap:.3f} apart")
 
 # %% [markdown]
 r"""
-The second line says more. A point on the line is a point on the turn with the same SNR, only
-scaled: halfway, the line's weights are both 0.5, and the turn's both 0.71. A known scale tells a denoiser nothing new, so both ODEs carry each noise to the *same*
-sample. Even our two networks, trained separately, agree on much of the handwriting:
+The second number says more. A point on the line is a point on the turn with the same SNR, only
+scaled: halfway, the line's weights are both 0.5, and the turn's both 0.71. A known scale tells a denoiser nothing new, so at $\eta = 0$, with
+enough steps, both schedules carry each noise to the *same* sample. Even our two networks, trained separately, agree on much of the handwriting:
 """
 
 
@@ -316,6 +318,7 @@ show.explore(side_by_side, steps=SelectionSlider(options=[1, 2, 3, 4, 6, 10, 20,
 r"""
 What does differ is which noise levels get the steps, and how much each counts in the loss. Here is
 the outcome, **recorded** as in lesson 05: 50 steps at $\eta = 1$, 500 digits, three sampling seeds.
+(Fresh noise works on the line too: the step swaps a share of $\hat\varepsilon$ for it before mixing, and the two SNRs set that share.)
 """
 
 # %%
@@ -335,7 +338,8 @@ lines, and the MSE will learn their average velocity.
 
 We want samples that set out from the points `start`, and arrive on the points `end`. The loss, the
 network and both loops can stay as they are. Only the batches must change: work out how. Each shape is
-a tensor `(n, 2)`, and their n may differ. Draw the two ends of each line independently.
+a tensor `(n, 2)`, and their n may differ. Draw the two ends of each line independently. Each line also
+needs its own level: `flow().level(t)` makes them from a column `t` of whole numbers, of shape `(size, 1)`.
 """
 
 
@@ -356,8 +360,8 @@ Sampling starts at $u = 1$. Which part of the batch is $x$ equal to there? And a
 </details>
 <details><summary>Hint 2</summary>
 
-`points[torch.randint(len(points), (size,))]` draws rows. `flow().level(t)` makes the level, from a
-column of random whole numbers below 1,000, of shape `(size, 1)`.
+`points[torch.randint(len(points), (size,))]` draws rows. `torch.randint` also draws the times, below 1,000.
+The labels are whole numbers too, of shape `(size,)`.
 
 </details>
 <details><summary>Solution</summary>

@@ -124,7 +124,7 @@ show.figure(
 # %% [markdown]
 r"""
 The two places are right, but the proportions are not, even with the exact denoiser, and a few
-points stray towards the top mode. The network only ever sees the known part *with noise on it*.
+points stray towards the top mode. The denoiser only ever sees the known part *with noise on it*.
 Early in the run, when the choice between the modes is made, that is a weak hint. So this method
 gives plausible answers, not exact conditional samples.
 
@@ -216,7 +216,8 @@ This is lesson 01's forward step, with $\sqrt\alpha$ as `fade`.
 ### Exercise (build, extra): the resampled step
 
 Go down `repeats` times, and up in between. From lesson 02, `step(now, to, None, draw_noise)` takes a
-state `now` down to the level `to`, and `state_at`, below, makes a state. Take all noise from `draw_noise()`.
+state `now` down from `now.level` to the level `to`, and returns the new `x`. `state_at`, below, makes a state of an `x`.
+You may call `step_up`, but mind that here `to` is the *less* noisy level. Take all noise from `draw_noise()`.
 """
 
 # %%
@@ -259,7 +260,7 @@ def my_resampled_step(denoiser, step, repeats, now, to, draw_noise):
 ### Measured: more repeats, or more steps?
 
 Each repeat costs a network call, so a fair test gives both the same number of calls. We hide the lower
-half of 200 digits, and spend 60 calls on each: on 60 steps, or on 10 steps taken six times.
+half of 200 digits, and spend 60 calls on each: on 60 steps, or on 10 steps that are each taken six times.
 """
 
 
@@ -330,7 +331,8 @@ show.scrubber(
 r"""
 ### Measured: faithfulness against realism
 
-For 200 sketches we measure how far each edit has moved from its sketch, and the Fréchet distance of
+For 200 sketches we measure how far each edit has moved from its sketch, as the root mean square (RMS) of the
+pixels' changes, and the Fréchet distance of
 the edits from real digits.
 """
 
@@ -404,6 +406,9 @@ row has no such rule, so with enough strength it turns your drawing into whateve
 Random noise forgets the picture. Lesson 03's *inversion* finds a noise that remembers it. The label
 accounts for which digit it is, so the noise has to account for the rest: the slant, the thickness,
 the size. Invert with the true label, and come back down with another.
+
+`carry` does both, since the loop at $\eta = 0$ follows any list of levels, and `inversion_levels` is one that climbs. This time
+we add no trace of noise, and just hand the clean digit in at $t = 0$.
 """
 
 
@@ -446,6 +451,9 @@ show.table(["100 threes as eights", "share read as 8", "correlation of ink with 
 
 # %% [markdown]
 r"""
+The table measures the hand by its *ink*, an image's mean brightness. A correlation near 1 says that the 8s are
+heavy where their 3s were, and one near 0 that there is no link.
+
 The hand carries over: a heavy 3 becomes a heavy 8, which fresh noise cannot do. A few more are
 misread than from fresh noise, since the noise also remembers some of the 3.
 

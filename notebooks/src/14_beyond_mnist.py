@@ -119,7 +119,7 @@ thing before it enters the network.
 
 ## Train on it
 
-The next cell trains for a minute or two. `dl.train` is lesson 07's run, packed up. It saves as it goes, so if you stop it, the same cell goes
+The next cell trains for a minute or two. `dl.train` is lesson 07's run, packed up, and a *recipe* holds its settings. It saves as it goes, so if you stop it, the same cell goes
 on from the last saved step, even tomorrow.
 
 We call it through `train_once`, which gives each set of pictures and settings a file of its own. Run the
@@ -153,7 +153,7 @@ show.explore(browse, button="New samples", **controls)
 
 # %% [markdown]
 r"""
-Beneath each sample is the training picture that is nearest to it. Look at triangles first: they have corners, and differ
+Beneath each sample is the training picture that is nearest to it. With our shapes, look at triangles first: they have corners, and differ
 from their nearest pictures in angle, place or colour. Squares are the hardest, and some come out rounded.
 
 A sample is marked "copy" if it is far closer to one training picture than to the next ones, as in lesson 13. With a thousand
@@ -186,8 +186,8 @@ From a terminal, the same is `diffusion-course train --data FOLDER --out my-cour
 
 `google/ddpm-cifar10-32` is a model from the DDPM paper: 36 million weights, trained on 50,000 small
 photographs. It comes in the format of **diffusers**, the most used diffusion library. To drive a
-stranger's network, find out four things. Its scheduler's configuration file gives the first.
-Newer ones give the second too, as `prediction_type`. This one has no such entry, and diffusers then
+stranger's network, find out four things. diffusers keeps the schedule and the step together in a *scheduler*,
+and that has a configuration file, which gives the first. Newer files give the second too, as `prediction_type`. This one has no such entry, and diffusers then
 assumes $\varepsilon$, which is what the paper used.
 
 | question | this model |
@@ -199,7 +199,8 @@ assumes $\varepsilon$, which is what the paper used.
 
 ### Exercise (write, core): the wrapper
 
-Turn that call into the two estimates. The check uses a stand-in, so it needs no download.
+Turn that call into the two estimates. It returns an object, whose attribute `sample` is the network's answer.
+The check uses a stand-in, so it needs no download.
 """
 
 
@@ -220,7 +221,7 @@ The network gives you $\varepsilon$. You know $x_t$, `level.signal` and `level.n
 </details>
 <details><summary>Hint 2</summary>
 
-Pass `level.t` as the time. The call returns an object, and the tensor is its `.sample`. Then solve
+Pass `level.t` as the time, and take `.sample` as $\hat\varepsilon$. Then solve
 the jump for $x_0$, as at the top of lesson 02.
 
 </details>
@@ -377,7 +378,7 @@ unet and show.digits(twins, alt="Two identical rows of three small photographs."
 # %% [markdown]
 r"""
 The same, up to rounding. diffusers has the same pieces, cut along other lines. This table is a start on its
-schedulers. Its pipelines and networks hold much that we have not met, such as text encoders and autoencoders.
+schedulers. Its pipelines and networks hold much that we have not met, such as the parts in the next section.
 
 | here | in diffusers |
 |---|---|

@@ -33,7 +33,7 @@ show.digits({"then these": images[:10]}, alt="Ten real handwritten digits from t
 # %% [markdown]
 r"""
 Try it with the earlier lessons closed. The design is yours: the checks test how your code
-*behaves*, and accept any sound choice. You have written every stage once before, and its first hint says where.
+*behaves*, and accept any sound choice. You have met every stage before, and its first hint says where.
 **Two classes of about 75 minutes**: one for the points, and one for the digits.
 
 ## Part 1: points
@@ -43,7 +43,7 @@ So that the first five stages fit together, they agree on three things. Data is 
 
 ### Exercise (build, core): stage 1, a schedule
 
-Return $\bar\alpha$ for each of $T$ times. It must fall gradually, from between 0.99 and 1 to almost 0.
+Return $\bar\alpha$ for each of $T$ times; the lesson uses $T = 1000$. It must fall gradually, from between 0.99 and 1 to almost 0.
 But lesson 05 showed what an $\varepsilon$-model does *too* close to 0, and this data cannot be
 clipped, so end between $10^{-6}$ and $10^{-3}$.
 """
@@ -331,9 +331,10 @@ unet_diagram(narrow=32, wide=48)
 
 # %% [markdown]
 r"""
-Give the bottom two blocks, and between them let every place hear from all the others, or strokes will not join up.
+Put two blocks at the bottom of the U, and between them let every place hear from all the others, or strokes will not join up.
 Attention does that. So does something simpler: flatten the image, pass it through two linear layers with about 128 numbers
-between them, and add the result back.
+between them, and add the result back. Put a norm, such as `nn.LayerNorm`, before each of those two wide layers, or they
+will make training unsteady.
 """
 
 
@@ -356,8 +357,7 @@ Write the block first, as a class of its own.
 <details><summary>Hint 2</summary>
 
 A block is: `nn.GroupNorm`, SiLU, a 3 × 3 convolution, FiLM, SiLU, another convolution, and its input added back.
-`nn.Conv2d(a, b, 4, 2, 1)` halves an image, and `nn.ConvTranspose2d(a, b, 4, 2, 1)` doubles it. Put a norm before each of the
-two wide linear layers, or they will make training unsteady.
+`nn.Conv2d(a, b, 4, 2, 1)` halves an image, and `nn.ConvTranspose2d(a, b, 4, 2, 1)` doubles it.
 
 </details>
 <details><summary>Solution</summary>
@@ -486,7 +486,7 @@ def my_guided_eps(network, x, t, labels, w, alpha_bars):
 
 ### The run
 
-Your loop draws rows of whatever it is given, so we give it the images' numbers, and look the images up. An image costs far more
+Your loop draws rows of whatever it is given, so we give it a column of indices, 0 to 59,999, and look the images up. An image costs far more
 than a point, so we use only the first 32 of each batch. Your sampler works on vectors, so we hand it each image as a row of 784
 pixels. The cell trains for two or three minutes.
 """

@@ -39,6 +39,7 @@ def examine_first_answer(network: nn.Module, x: Tensor) -> None:
         guess = answered(network(given, TIMES.clone(), LABELS.clone()))
     except IndexError as error:
         error.add_note("There are 11 labels: the ten digits, and 10 for the null label.")
+        error.add_note("If there is room for all 11, have t and the labels changed places?")
         raise
     if not isinstance(guess, Tensor):
         raise Fault(f"forward must return a tensor, not a {type(guess).__name__}.")

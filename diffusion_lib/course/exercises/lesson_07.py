@@ -50,6 +50,9 @@ SINUSOIDS = Exercise(
         "Your last speed stops short of 0.001: k speeds have k − 1 gaps between them.": (
             lambda t, size: clocks(t, 0.1 * 0.01 ** (torch.arange(size // 2) / (size // 2)))
         ),
+        "A factor of 10 suits only three clocks. However many there are, the last has 0.001.": (
+            lambda t, size: clocks(t, 0.1 ** torch.arange(1, size // 2 + 1))
+        ),
         "Use t as it is, from 0 to 999: the speeds do the scaling.": (
             lambda t, size: sinusoidal(t / 1000, size)
         ),

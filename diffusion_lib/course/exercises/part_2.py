@@ -481,6 +481,7 @@ class StandIn:
     def __call__(
         self, sample: Tensor, timestep: Any, class_labels: Any = None, return_dict: bool = True
     ) -> Any:
+        refuse({"Give it the time, level.t, and not the whole level.": isinstance(timestep, Level)})
         t = torch.as_tensor(timestep)
         refuse(
             {
