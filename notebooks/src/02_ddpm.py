@@ -310,7 +310,8 @@ Each $\varepsilon$ times its share, added up, is the conditional mean that the n
 $$\nabla \log p(x_t) = -\frac{\mathbb E[\varepsilon \mid x_t]}{\sqrt{1-\bar\alpha_t}}.$$
 
 This is **Tweedie's formula**, and the left side is called the **score**. To predict the noise is to
-learn which way the data gets more likely. Autograd can check it on our five modes:
+learn which way the data gets more likely. Autograd can check it on our five modes. `log_joint` gives the logarithm
+of each mode's part of $p(x_t)$, and `logsumexp` adds the parts up and returns the logarithm of the sum:
 """
 
 # %%

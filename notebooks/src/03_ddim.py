@@ -92,7 +92,8 @@ variance of 0.36, and $\eta$ decides how to fill it:
 ### Exercise (write, core): the DDIM step
 
 Write the box. The table gives you three cases to try it on. Work out $\sigma^2$ first, and get $\sigma$ as its root.
-The check insists on that order, so that at $\eta = 0$ your step works even where $\tilde\beta$ is negative.
+The check insists on that order, because at the end of this lesson we run the step backwards, towards more noise. There $\tilde\beta$ is
+negative and has no root, but $\sigma^2$ at $\eta = 0$ is still 0.
 """
 
 

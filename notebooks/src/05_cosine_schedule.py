@@ -419,7 +419,9 @@ for. We may choose which of its levels to visit, but a new schedule means new tr
 
 ## The last level
 
-Sampling starts at the schedule's last level, and there are two ways to get that level wrong.
+Sampling starts at the schedule's last level, and there are two ways to get that level wrong. If it holds almost no signal,
+the target ε breaks down. If it holds some, the pure noise that we start from is unlike anything that the network trained on. We take these in turn;
+the way out of both is no signal at all, with the target $v$.
 
 ### Too little signal for ε
 
