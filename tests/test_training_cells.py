@@ -106,7 +106,7 @@ def solutions(lesson):
         ("07", "train(STEPS)", "average, losses, previews", "ema_update", "your EMA"),
         ("07", "four_runs(steps=", "runs", None, None),
         ("10", "train(steps=", "network, losses", "flow_pair", "your target"),
-        ("12", "train(steps=", "snapshots", "student_loss", "with your loss"),
+        ("12", "train(critic_loss, steps=", "snapshots", "student_loss", "with your loss"),
         ("15", "learn(points", "learn(points, steps=5)", "make_alpha_bars", "your schedule"),
         ("15", "learn_digits(steps=", "digit_network", "train", "your loop"),
     ],

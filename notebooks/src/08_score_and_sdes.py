@@ -21,7 +21,7 @@ from diffusion_lib import show
 from diffusion_lib.course import check
 from diffusion_lib.data import five_modes
 from diffusion_lib.samplers import ddim, ddpm, final, noise_source, trajectory
-from diffusion_lib.schedules import add_noise, linear
+from diffusion_lib.schedules import Level, add_noise, linear
 
 torch.manual_seed(0)
 schedule, mixture = linear(), five_modes()
@@ -48,8 +48,8 @@ r"""
 At low noise each arrow points to the nearest mode. At high noise they all point to the centre.
 
 Half of the literature is written about this field, in the language of differential equations. In
-this lesson you write two more **steps** that use it, and find that you knew them already.
-Afterwards you can read those papers. **About 60 minutes.**
+this lesson you build a sampler from the score alone, then write DDPM and DDIM as such equations.
+Afterwards you can read those papers. **About 75 minutes**, and 15 more for the extra exercise.
 
 ## Climb, and stumble
 
@@ -58,12 +58,16 @@ So we stumble as we climb:
 
 $$x' = x + h\,s(x) + \sqrt{2h}\;z.$$
 
-This is **Langevin dynamics**, with a small step size $h$. To see why the 2 is right, try it on
-$\mathcal N(0, V)$, whose score is $-x/V$. The climb multiplies $x$ by $1 - h/V$, which takes about
-$2h$ off a variance of $V$. The noise puts exactly $2h$ back. The same balance holds for any $p$:
-run long enough, with small enough steps, and $x$ is a sample.
+This is **Langevin dynamics**, with a small step size $h$ and fresh noise $z$. The climb gathers the
+points, and the noise scatters them. Why do the two balance?
 
-### Exercise: a Langevin step
+Try it on $\mathcal N(0, 1)$, where $\log p = -x^2/2$ plus a constant, so the score is $-x$. With
+$h = 0.01$ the climb multiplies every $x$ by 0.99, and so the variance by $0.99^2 \approx 0.98$. The
+noise adds a variance of $2h = 0.02$, and we are back at 1. The same balance holds for any $p$, as
+we shall see: **a climb of $h\,s$ undoes noise of variance $2h$.** Run long enough, with small enough
+steps, and $x$ is a sample.
+
+### Exercise (write, core): a Langevin step
 """
 
 
@@ -77,7 +81,12 @@ langevin_step = check("langevin_step", my_langevin_step)
 
 # %% [markdown]
 r"""
-<details><summary>Hint</summary>
+<details><summary>Hint 1</summary>
+
+With $x = 1$, a score of $-1$, $h = 0.02$ and $z = 0.5$, you should get $1 - 0.02 + 0.1 = 1.08$.
+
+</details>
+<details><summary>Hint 2</summary>
 
 Three terms. The root goes around all of $2h$.
 
@@ -91,43 +100,31 @@ def my_langevin_step(x, score, h, z):
 
 </details>
 
-The sampling loop does not mind if we hand it the same level again and again. A step must be small beside the
-narrowest bump, so we make $h$ a fifth of a noisy mode's variance.
+A step must be small beside the narrowest bump, or it jumps clean over it. Our modes have a variance
+of 0.04, so we take a fifth of that, $h = 0.008$.
 
 ### Predict, then drag
 
 We take 600 steps with the exact score of the (almost) clean data. The top mode holds 35% of the
-data. What share of the points will it get? Beside that run is an **annealed** one, whose 600 steps
-go from high noise down to low.
+data. What share of the points will it get?
 """
 
 
 # %% slides=["What share will the top mode get?"]
-def score_of(state):
-    return -state.estimate.eps / state.level.noise
+def score(x, level):
+    return -mixture.denoiser(x, level).eps / level.noise
 
 
-def langevin(now, to, previous, draw_noise):
-    h = 0.2 * ((now.level.signal * mixture.std) ** 2 + now.level.noise**2)
-    return langevin_step(now.x, score_of(now), h, draw_noise())
+walk, almost_clean = [starts], schedule.level(0)
+for _ in range(600):
+    here = walk[-1]
+    walk.append(langevin_step(here, score(here, almost_clean), 0.008, torch.randn_like(here)))
 
-
-def run(step, levels, x=starts, denoiser=mixture.denoiser):
-    return trajectory(denoiser, step, x, levels, noise_source(x.shape, seed=0))
-
-
-ladders = {
-    "plain": [schedule.level(0)] * 600,
-    "annealed": [schedule.level(t) for t in range(599, -1, -1)],
-}
-walks = {name: show.record(run(langevin, levels), every=60) for name, levels in ladders.items()}
+moments = [0, 2, 5, 10, 20, 100, 300, 600]
 show.scrubber(
-    *(
-        show.film(n, (show.cloud(s.x[:800], behind=shown) for s in walk))
-        for n, walk in walks.items()
-    ),
-    captions=(f"step {60 * i}, with {langevin_step.whose} step" for i in range(11)),
-    alt="The plain run drops into the five clusters at once. The annealed run stays a cloud, and splits late.",
+    show.film("plain Langevin", (show.cloud(walk[i][:800], behind=shown) for i in moments)),
+    captions=(f"step {i}, with {langevin_step.whose} step" for i in moments),
+    alt="The cloud drops into the five clusters within twenty steps, and then stays as it is.",
 )
 
 # %% [markdown]
@@ -140,25 +137,77 @@ adds a constant to $\log p$, and the gradient of a constant is zero.
 
 </details>
 
-### Measured: plain Langevin gets the weights wrong
+"Long enough" would be astronomically long. But at high noise the modes overlap, so points can cross
+between them and the weights can be felt. So begin there, and lower the noise a little at a time.
+This is **annealed** Langevin dynamics. It is a second reason for many noise levels, and was found
+before DDPM.
+
+### Exercise (build, core): annealed Langevin
+
+Write the whole sampler. At each level in turn, take `steps` Langevin steps with that level's score.
+The step size is yours to choose. The check looks at where your points end, on these modes and on
+much narrower ones, and you are not told their width.
 """
 
-# %% slides=["Plain Langevin gets the weights wrong"]
-shares = {"data": mixture.weights} | {n: mixture.shares(walk[-1].x) for n, walk in walks.items()}
+
+# %% tags=["exercise"]
+def my_annealed_langevin(score, x, levels, steps):
+    """The points at the end. `levels` has the noisiest first. Call score(x, level) once a step."""
+    ...
+
+
+annealed_langevin = check("annealed_langevin", my_annealed_langevin)
+
+# %% [markdown]
+r"""
+<details><summary>Hint 1</summary>
+
+Two loops, one inside the other. No single $h$ will do: points must travel far at high noise, and
+settle into narrow bumps at low noise. How narrow can a bump be, once noise has been added to it?
+
+</details>
+<details><summary>Hint 2</summary>
+
+Whatever the data, a bum\nabla ps variance is at least `level.noise**2`. Make $h$ a fifth of that. Each
+step needs the score at the current `x`, and new noise from `torch.randn_like`.
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_annealed_langevin(score, x, levels, steps):
+    for level in levels:
+        h = 0.2 * level.noise**2
+        for _ in range(steps):
+            x = langevin_step(x, score(x, level), h, torch.randn_like(x))
+    return x
+```
+
+</details>
+
+### Measured: annealing gets the weights right
+
+It gets the same 600 steps: 15 at each of 40 levels, which lie closer together at low noise.
+"""
+
+# %% slides=["Annealing gets the weights right"]
+ladder = [schedule.level(t) for t in torch.linspace(24, 0, 40) ** 2]
+ends = {"plain": walk[-1], "annealed": annealed_langevin(score, starts, ladder, 15)}
+shares = {"data": mixture.weights} | {name: mixture.shares(x) for name, x in ends.items()}
 show.figure(
+    show.cloud(ends["annealed"][:800], f"{annealed_langevin.whose} sampler", behind=shown),
     show.bars(range(1, 6), shares, "mode, clockwise from the top", "share of the points"),
     alt="The plain run puts about a fifth in every mode. The annealed run follows the data's unequal shares.",
 )
 
-# %% [markdown] slides=["The forward SDE", "* The probability-flow ODE", "* The reverse SDE"]
+# %% [markdown] slides=["The forward SDE", "Noise moves a crowd down the score"]
 r"""
-"Long enough" would be astronomically long. Noise fills the gaps, so that points can cross and the
-weights can be felt. That is a second reason for many noise levels, found independently of DDPM.
-
 ## Infinitely many levels
 
-Let the forward steps become tiny. Write one step's variance as $\beta(t)\,dt$, so that $\beta(t)$
-is now a *rate*, and use $\sqrt{1-a} \approx 1 - a/2$ for small $a$. Lesson 01's step becomes
+Now back to the forward process. Lesson 01's step was $x' = \sqrt{1-\beta}\;x + \sqrt\beta\;z$. Let
+the steps become tiny. Write one ste\nabla ps variance as $\beta(t)\,dt$, so that $\beta(t)$ is now a
+*rate*. For small $a$, $\sqrt{1-a} \approx 1 - a/2$; for instance, $\sqrt{0.98} = 0.98995$. So the
+change $dx = x' - x$ is
 
 $$dx = -\tfrac12\,\beta(t)\,x\;dt + \sqrt{\beta(t)}\;dW.$$
 
@@ -166,21 +215,82 @@ This is a **stochastic differential equation**, or SDE. It needs no new mathemat
 short time $dt$, move by the first term, the *drift*, and add noise. The symbol $dW$ stands for
 $\sqrt{|dt|}\,z$.
 
-Now for the way back. The noise in that equation spreads the density out. We can get the same
-spreading with no noise. For tiny $h$, Langevin dynamics says that a climb of $h\,s$ undoes noise of
-variance $2h$. So the opposite move, a *descent* of $h\,s$, spreads the density just as that noise
-does. Replace the noise by that descent, with $2h = \beta(t)\,dt$:
+We want to run it backwards. The drift is easy to undo: move the other way. The noise is not, since
+subtracting fresh noise only adds more. So we look for a move with **no randomness that does to the
+crowd of points what the noise does**.
+
+### What noise does to a crowd
+
+Stand at one place on a line, and count the points that pass you. Let the noise be a hop of length
+$\delta$, to the left or right on the toss of a coin. Its variance is $\delta^2$. Only the points
+within $\delta$ of you can pass.
+
+Say that 100 are that near on your left, and 60 on your right. Half of each group hop your way: 50
+pass to the right, and 30 to the left. No point prefers a direction, and yet **a net 20 flow from the
+crowded side to the emptier one**.
+
+Could we get that flow with no coin? Around you there are 80 points in each length $\delta$. Slide
+them all to the right by $\delta/4$, and again 20 pass.
+
+Now the same in symbols, with $p$ for the density where you stand and $\nabla p$ for its slope.
+
+| | in the example | in general |
+|---|---|---|
+| the left group, less the right | $100 - 60$ | $\delta\,(p - \tfrac\delta2\nabla p) - \delta\,(p + \tfrac\delta2\nabla p) = -\delta^2 \nabla p$ |
+| half of that passes, net | 20 | $-\tfrac12\,\delta^2 \nabla p$ |
+| a slide by $m$ carries past | $80\,m/\delta$ | $p\,m$ |
+| so the two agree when | $m = \delta/4$ | $m = -\tfrac12\,\delta^2\,\nabla p/p$ |
+
+And $\nabla p/p$ is the slope of $\log p$: the score. A small noise of any shape, in any number of
+dimensions, does the same.
+
+$$\text{noise of variance } \delta^2 \quad\text{moves the crowd as}\quad \text{a slide of } -\tfrac12\,\delta^2\,s(x) \text{ does.}$$
+
+With $\delta^2 = 2h$, that is why Langevin's climb of $+h\,s$ cancels its noise, for every $p$. Let
+us try it. We spread our five modes in both ways, by 100 small noises or by 100 small slides.
+"""
+
+# %% slides=["Two ways to spread a crowd"]
+hops, slides, variance = [data], [data], 0.003
+for done in range(100):
+    so_far = Level(
+        t=None, signal=torch.tensor(1.0), noise=(variance * torch.tensor(done + 0.5)) ** 0.5
+    )
+    hops.append(hops[-1] + variance**0.5 * torch.randn_like(data))
+    slides.append(slides[-1] - variance / 2 * score(slides[-1], so_far))
+
+spread = {"before": data[:, 1], "noise": hops[-1][:, 1], "slides": slides[-1][:, 1]}
+show.figure(
+    show.paths(torch.stack(hops)[:, :20], "by noise", behind=shown),
+    show.paths(torch.stack(slides)[:, :20], "by slides down the score", behind=shown),
+    show.histogram(spread, "second coordinate", title="all 4,000 points", top=1.1),
+    alt="With noise, points wander about their clusters. With slides, they move straight out of them. The two histograms at the end are the same.",
+)
+
+# %% [markdown] slides=["* The probability-flow ODE", "* The reverse SDE"]
+r"""
+Single points move quite differently, and the crowd ends up the same.
+
+### The way back
+
+The forward SDE's noise has the variance $\beta(t)\,dt$. Put its slide,
+$-\tfrac12\beta(t)\,s(x)\,dt$, in its place, and keep the drift:
 
 $$dx = -\tfrac12\,\beta(t)\,\big(x + s(x)\big)\,dt.$$
 
-This is the **probability-flow ODE**, an *ordinary* differential equation. Nothing in it is random,
-so we can run it backwards, with $dt$ negative. And at any moment we may add a Langevin step, since
-that leaves the density as it is. Add one of size $h = \tfrac12\beta(t)\,|dt|$, and we have the
-**reverse SDE**:
+This is the **probability-flow ODE**, an *ordinary* differential equation. As a check, take data from
+$\mathcal N(0, 1)$, which the forward process leaves as it is. Then $s = -x$, and no point moves.
+
+Nothing in the ODE is random, so we can run it backwards, with $dt$ negative. That is a sampler.
+
+There are others, because at any moment we may add a Langevin step, which leaves the density as it
+is. Choose the one whose noise is as large as the forward SDE's, so that $2h = \beta(t)\,|dt|$. Its
+climb is $\tfrac12\beta(t)\,|dt|\,s$. Going backwards $|dt| = -dt$, so that is the ODE's score term
+over again. The two halves make a whole, and we have the **reverse SDE**:
 
 $$dx = -\beta(t)\,\big(\tfrac12 x + s(x)\big)\,dt + \sqrt{\beta(t)}\;dW.$$
 
-### Exercise: an Euler–Maruyama step
+### Exercise (write, core): an Euler–Maruyama step
 
 The simplest way to solve an SDE is to take it literally, with a small step in place of $dt$. That
 is the *Euler–Maruyama* method. Write one step of the reverse SDE, going back in time. You are given
@@ -198,7 +308,12 @@ reverse_sde_step = check("reverse_sde_step", my_reverse_sde_step)
 
 # %% [markdown]
 r"""
-<details><summary>Hint</summary>
+<details><summary>Hint 1</summary>
+
+The equation gives the change, so return $x + dx$. What is the sign of $dt$?
+
+</details>
+<details><summary>Hint 2</summary>
 
 Backwards, $\beta(t)\,dt = -b$, which cancels the minus sign in front. The last term is $\sqrt b\,z$.
 
@@ -219,6 +334,14 @@ $b = \log(\bar\alpha'/\bar\alpha)$.
 
 
 # %% slides=["Other paths"]
+def run(step, levels, x=starts, denoiser=mixture.denoiser):
+    return trajectory(denoiser, step, x, levels, noise_source(x.shape, seed=0))
+
+
+def score_of(state):
+    return -state.estimate.eps / state.level.noise
+
+
 def b_between(level, to):
     return (to.alpha_bar / level.alpha_bar).log()
 
@@ -243,7 +366,8 @@ show.figure(
 r"""
 ### Measured: the same marginals, other paths
 
-Stop both runs at several times, and compare their points with data that was noised *forwards* to that time.
+A *marginal* is the distribution of the points at one time, whatever paths led there. Stop both runs
+at several times, and compare their points with data that was noised *forwards* to that time.
 """
 
 
@@ -302,6 +426,75 @@ The gaps shrink as the steps do. **DDPM is a way to solve the reverse SDE, and D
 the ODE.** (Here DDPM adds noise of variance $\beta$, as the SDE does, and not $\tilde\beta$. The
 two agree when steps are small.)
 
+### Exercise (find, extra): any amount of noise
+
+The ODE and the SDE are two of a family. Going back by $b$, its step is
+$x' = x + b\,(x/2 + w\,s) + k\sqrt b\;z$. The ODE has $k = 0$, and the SDE has $k = 1$. For any
+other amount of noise $k$, derive the weight $w$ that keeps the marginals right.
+"""
+
+
+# %% tags=["exercise"]
+def my_score_weight(k):
+    """w, the weight of the score, when the fresh noise is k·√b·z."""
+    ...
+
+
+score_weight = check("score_weight", my_score_weight)
+
+
+# %% [markdown]
+r"""
+<details><summary>Hint 1</summary>
+
+Build the step as we built the reverse SDE: the ODE, plus one Langevin step.
+
+</details>
+<details><summary>Hint 2</summary>
+
+What is the variance of $k\sqrt b\,z$? Call it $2h$. The climb $h\,s$ comes on top of the ODE's own
+$\tfrac12 b\,s$.
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_score_weight(k):
+    return (1 + k**2) / 2
+```
+
+The noise has the variance $k^2 b$, so $h = k^2 b/2$. With the ODE's part, the score is multiplied by
+$b/2 + k^2 b/2$.
+
+</details>
+
+Here is the width of the modes that each $k$ gives, with that weight and with the SDE's weight of 1.
+Only the first stays at the data's width.
+"""
+
+
+# %%
+def width_with(k, w):
+    def step(now, to, previous, draw_noise):
+        b = b_between(now.level, to)
+        return now.x + b * (now.x / 2 + w * score_of(now)) + k * b.sqrt() * draw_noise()
+
+    x = final(run(step, schedule.levels(500), starts[:500]))
+    return (x - mixture.means[mixture.mode_of(x)]).std()
+
+
+ks = torch.tensor([0.0, 0.5, 1.0, 2.0])
+widths = {
+    f"{score_weight.whose} w": [width_with(k, score_weight(k)) for k in ks],
+    "w = 1": [width_with(k, 1) for k in ks],
+}
+show.figure(
+    show.curves(ks, widths, "amount of noise, k", "width of a mode", floor=("data", mixture.std)),
+    alt="With the derived weight the modes keep the data's width. With a weight of 1 they are too narrow for small k, and too wide for large k.",
+)
+
+# %% [markdown]
+r"""
 ## On digits
 
 So lesson 02's network was a score model all along. And since *any* amount of Langevin may be added
@@ -340,9 +533,9 @@ r"""
 <details><summary>Answer</summary>
 
 No. The handwriting changes, and the digits stay digits: with a perfect score and small steps, every
-setting has the same marginals. Lesson 03's $\eta$ covers this dial from 0 to 1. With our imperfect
-network the ODE is the one that leaves blots, because nothing pulls a stray point back towards the
-right density. Langevin steps do.
+setting has the same marginals. Lesson 03's $\eta$ covers this dial from 0 to 1. A real network makes
+errors, and there the settings differ: Langevin steps pull a stray point back towards the right
+density, and the ODE has nothing that does.
 
 </details>
 
@@ -357,13 +550,16 @@ forward process as $dx = f(x, t)\,dt + g(t)\,dW$, with $t$ from 0 to 1.
 | denoising score matching | the $\varepsilon$ loss, with some weight on each $t$ |
 | variance-preserving (VP) SDE | ours: $f = -\tfrac12\beta(t)\,x$ and $g = \sqrt{\beta(t)}$ |
 | variance-exploding (VE) SDE | $x_0$ plus ever more noise, with no shrinking: our $x_t/\sqrt{\bar\alpha}$ |
-| reverse SDE, $dx = (f - g^2 s)\,dt + g\,d\bar W$ | your second exercise; the bar marks that time runs backwards |
+| reverse SDE, $dx = (f - g^2 s)\,dt + g\,d\bar W$ | your Euler–Maruyama step; the bar marks that time runs backwards |
 | probability flow, $dx = (f - \tfrac12 g^2 s)\,dt$ | `ode` above |
 | predictor and corrector | a step to the next level, and Langevin steps at that level |
 
 ## What changed, and what stayed
 
 Only the **step** changed, and in the limit not even that.
+
+Large models offer both ways back. In Stable Diffusion's interfaces, the samplers with "SDE" or
+"ancestral" in their names add fresh noise, and "Euler" and "Heun" solve the ODE.
 
 **Is a score model another kind of model?** No. Divide $\hat\varepsilon$ by $-\sqrt{1-\bar\alpha}$.
 

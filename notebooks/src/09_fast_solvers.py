@@ -3,21 +3,24 @@ r"""
 # 09 · Fast solvers: more from each network call
 
 With $\eta = 0$, each noise has one true destination: the end of lesson 08's ODE. Many small steps
-find it. A few long ones cut the corners.
+find it. A few long ones cut the corners. Here are the same 1,000 noises, carried by DDIM with the
+exact denoiser, so that no network is to blame.
 """
 
 # %% slides=["Long steps cut corners"]
 # No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
+from functools import partial
+
 import torch
-from ipywidgets import SelectionSlider
+from ipywidgets import Dropdown, SelectionSlider
 
 import diffusion_lib as dl
 from diffusion_lib import show
 from diffusion_lib.course import check, recorded
 from diffusion_lib.data import five_modes
-from diffusion_lib.samplers import ddim, final, noise_source, trajectory
+from diffusion_lib.samplers import ddim, dpmpp2m, final, noise_source, trajectory
 from diffusion_lib.schedules import CLEAN, level_at
-from diffusion_lib.targets import estimate_from_x0
+from diffusion_lib.targets import Estimate
 
 torch.manual_seed(0)
 mixture = five_modes(std=0.3)
@@ -33,40 +36,58 @@ def run(step, levels, x=starts, denoiser=mixture.denoiser):
     return trajectory(denoiser, step, x, levels, noise_source(x.shape, seed=0))
 
 
-def paths(step, steps, title):
-    xs = torch.stack([state.x for state in run(step, even_in_log_snr(steps), starts[:14])])
-    return show.paths(xs, f"{title}, {steps} steps", behind=data)
+def ends_of(step, steps):
+    return final(run(step, even_in_log_snr(steps)))
 
 
 show.figure(
-    paths(ddim(), 200, "DDIM"),
-    paths(ddim(), 4, "DDIM"),
-    alt="With 200 steps the paths curve into the clusters. With four they end near the right clusters but off the mark, and one is stranded in the middle.",
+    *(show.cloud(ends_of(ddim(), n), f"{n} steps", behind=data) for n in (200, 4, 2)),
+    alt="With 200 steps the points fill the five clusters. With four they fall short, and many lie between the clusters. With two they fill the middle.",
 )
 
-# %% [markdown] slides=["A change of variables", "DDIM is Euler's method"]
+# %% [markdown] slides=["A change of variables", "The ODE at its plainest", "DDIM is Euler's method"]
 r"""
-Every step costs one network call. Seen as a way to solve the ODE, a step is called a *solver*. In
-this lesson you swap the **step** for one that is more accurate at the same cost, and measure how
-much. **About 45 minutes.**
+With few steps the points fall short of the clusters. Yet every step costs one network call, so few
+is what we want. Seen as a way to solve the ODE, a step is called a *solver*. In this lesson you swap
+the **step** for one that is more accurate at the same cost, and measure how much.
+**About 70 minutes.**
 
 ## DDIM is Euler's method
 
-Divide $x = \sqrt{\bar\alpha}\,x_0 + \sqrt{1-\bar\alpha}\,\varepsilon$ by $\sqrt{\bar\alpha}$, and
-name the two ratios:
+To improve on DDIM we must see where it errs. That is hard in $x$, where two things happen at once:
+the image shrinks, and the noise grows. So take the shrinking out. Divide
+$x = \sqrt{\bar\alpha}\,x_0 + \sqrt{1-\bar\alpha}\,\varepsilon$ by $\sqrt{\bar\alpha}$, and name the
+two ratios:
 
-$$y = \frac{x}{\sqrt{\bar\alpha}}, \qquad \sigma = \sqrt{\frac1{\bar\alpha} - 1}, \qquad\text{so that}\qquad y = x_0 + \sigma\,\varepsilon.$$
+$$y = \frac{x}{\sqrt{\bar\alpha}}, \qquad \sigma = \frac{\sqrt{1-\bar\alpha}}{\sqrt{\bar\alpha}}, \qquad\text{so that}\qquad y = x_0 + \sigma\,\varepsilon.$$
 
-(This $\sigma$ is the amount of noise in $y$, not lesson 03's fresh noise.) DDIM keeps both
-estimates and changes the level, so $y' = \hat x_0 + \sigma'\hat\varepsilon$. Subtract
-$y = \hat x_0 + \sigma\hat\varepsilon$:
+Now $y$ is the image at full strength, plus noise of size $\sigma$. (This is not lesson 03's
+$\sigma$, which was fresh noise.) Nothing is lost: $y$ is $x$ in other units, and $\sigma$ is another
+clock, with SNR $= 1/\sigma^2$. Sampling runs from a large $\sigma$ down to 0.
+
+| $\bar\alpha$ | signal | noise | $\sigma$ | $x$, for $x_0 = 2$ and $\varepsilon = 1$ | $y$ |
+|---|---|---|---|---|---|
+| 0.36 | 0.6 | 0.8 | 1.33 | 2.0 | 3.33 |
+| 0.64 | 0.8 | 0.6 | 0.75 | 2.2 | 2.75 |
+| 1 | 1 | 0 | 0 | 2.0 | 2.00 |
+
+Read down the last two columns: $x$ goes up and comes back, while $y$ falls just as $\sigma$ does.
+The same is true of a small change. For a fixed $x_0$ and $\varepsilon$, $dy = \varepsilon\,d\sigma$.
+A sampler does not know $\varepsilon$, so it uses its estimate:
+
+$$\frac{dy}{d\sigma} = \hat\varepsilon.$$
+
+This is lesson 08's ODE. (There, noise of variance $d(\sigma^2) = 2\sigma\,d\sigma$ was a slide of
+$-\sigma\,d\sigma$ times the score. The score of $y$ is $-\hat\varepsilon/\sigma$, so the slide is
+$\hat\varepsilon\,d\sigma$.)
+
+Now write DDIM in the same units. It keeps both estimates and changes the level, so
+$y' = \hat x_0 + \sigma'\hat\varepsilon$. Subtract $y = \hat x_0 + \sigma\hat\varepsilon$:
 
 $$y' = y + (\sigma' - \sigma)\,\hat\varepsilon.$$
 
-New value = old value + stride × slope. That is **Euler's method** for the equation
-$dy/d\sigma = \hat\varepsilon$, which is the ODE in its plainest form. Lesson 08's `ode` was Euler's
-method too, but in $x$ and $t$. In $y$ and $\sigma$ the paths are straighter, so the strides can be
-longer.
+New value = old value + stride × slope. That is **Euler's method**: follow the tangent for a whole
+stride, and then look again. Let us check that it is DDIM, and draw it for one point.
 """
 
 
@@ -76,17 +97,42 @@ def euler(now, to, previous, draw_noise):
     return to.signal * (now.x / now.level.signal + (sigma_to - sigma) * now.estimate.eps)
 
 
-by_euler, by_ddim = (final(run(step, even_in_log_snr(10))) for step in (euler, ddim()))
+by_euler, by_ddim = (ends_of(step, 10) for step in (euler, ddim()))
 euler_gap = (by_euler - by_ddim).abs().max()
 print(f"largest difference between Euler and DDIM: {euler_gap:.0e}")
 
+
+# %% slides=["Euler's method follows the tangent"]
+def path_in_y(sigmas):
+    levels = [level_at(1 / (1 + sigma**2)) for sigma in sigmas]
+    start = levels[0].signal * torch.tensor([[0.0, 2.0]])
+    return [state.x[0, 1] / state.level.signal for state in run(euler, levels, start)]
+
+
+clocks = {
+    name: torch.linspace(3, 0, steps + 1)
+    for name, steps in {"the true path": 300, "2 steps": 2, "4 steps": 4}.items()
+}
+show.figure(
+    show.curves(
+        clocks,
+        {name: path_in_y(sigmas) for name, sigmas in clocks.items()},
+        "σ (sampling runs from right to left)",
+        "y, second coordinate",
+    ),
+    alt="The true path bends upwards as σ falls. Two straight strides miss its end by a long way, and four by less.",
+)
+
 # %% [markdown]
 r"""
-The slope is $\hat\varepsilon = (y - \hat x_0)/\sigma$. If $\hat x_0$ stood still, $y$ would run
-straight at it, the slope would not change, and Euler's method would be exact. But $\hat x_0$
-drifts, by an amount in proportion to the stride $h$, so each step is wrong by about $h^2$. There
-are $1/h$ steps, so the end is wrong by about $h$. Such a method has **order 1**: twice the steps,
-half the error.
+Each stride is a straight line, aimed at the current $\hat x_0$: at $\sigma' = 0$ the formula gives
+$y' = \hat x_0$. If that estimate stood still, the true path would be straight too, and one step would
+be exact. But the estimate *drifts* as the noise clears, so the path bends, and each stride misses.
+
+By how much? Over a stride of length $h$ the aim drifts in proportion to $h$. We follow the stale aim
+for a distance $h$, so one step misses by about $h \times h$. There are about $1/h$ steps, so the end
+is wrong by about $h$. Such a method has **order 1**: twice the steps, half the error. In general,
+order $p$ means that twice the steps divide the error by $2^p$.
 
 ## Use the estimate from the middle
 
@@ -94,14 +140,16 @@ The estimate at the *middle* of the stride would be too early for one half and t
 other, and those errors cancel. That gives **order 2**: twice the steps, a quarter of the error.
 
 Asking the network there would cost a second call. But we have the estimate from the step before,
-and two points make a line. Measure strides in log-SNR, in which $\hat x_0$ changes smoothly. If the
-last stride was $h_\text{before}$ and the next is $h$, then
+and two points make a line. Say that a pixel's estimate was 0.2, and one stride later it is 0.4. Half
+a stride further on, we expect 0.5.
 
-$$\text{slope} = \frac{\hat x_0 - \hat x_0^\text{before}}{h_\text{before}},$$
+Strides may differ in length, so we need a ruler. We use log-SNR, which is $-2\log\sigma$: to halve
+the noise is then the same stride anywhere, and $\hat x_0$ changes smoothly. If the last stride was
+$h_\text{before}$ and the next is $h$, the estimate has been changing at the rate
+$(\hat x_0 - \hat x_0^\text{before})/h_\text{before}$. The middle of the next stride lies $h/2$
+further along.
 
-and the middle of the next stride lies $h/2$ further along.
-
-### Exercise: the second-order step
+### Exercise (write, core): the estimate in the middle
 """
 
 
@@ -113,9 +161,15 @@ def my_midpoint_x0(x0, x0_before, h, h_before):
 
 midpoint_x0 = check("midpoint_x0", my_midpoint_x0)
 
-# %% [markdown]
+# %% [markdown] slides=["* The second-order estimate"]
 r"""
-<details><summary>Hint</summary>
+<details><summary>Hint 1</summary>
+
+Take the estimates 0.2 and 0.4 again, with $h_\text{before} = 2$ and $h = 6$. The rate is 0.1, and the
+middle is 3 ahead, so you should get 0.7.
+
+</details>
+<details><summary>Hint 2</summary>
 
 Start at `x0`, and add distance times slope. With equal strides you should get `1.5 * x0 - 0.5 * x0_before`.
 
@@ -127,110 +181,172 @@ def my_midpoint_x0(x0, x0_before, h, h_before):
     return x0 + h / 2 * (x0 - x0_before) / h_before
 ```
 
+In symbols, it is
+
+$$\hat x_0 + \frac{h}{2\,h_\text{before}}\,\big(\hat x_0 - \hat x_0^\text{before}\big).$$
+
 </details>
 
-The rest is DDIM. At last we have a use for `previous`. The first step has none, and the last one,
-to clean data, is infinitely long in log-SNR; those two stay as they were.
+### Exercise (find, core): a step that never arrives
+
+The rest is DDIM, with the new estimate in place of the old. At last we have a use for `previous`. The
+first step has none, and the last one, to clean data, is infinitely long in log-SNR; those two stay
+plain DDIM. `now._replace(estimate=…)` makes a copy of the state with another estimate.
+
+The step below has one wrong line. Look at the picture beneath it: however many steps it takes,
+its points end in the wrong places. (The true ends come from 1,000 steps of the library's solver.) Mend it, and run both cells again.
 """
 
 
-# %%
-def second_order(now, to, previous, draw_noise):
+# %% tags=["exercise"]
+def my_second_order(now, to, previous, draw_noise):
     if previous is not None and to.noise > 0:
-        h, h_before = (to.snr / now.level.snr).log(), (now.level.snr / previous.level.snr).log()
+        h = (to.snr / now.level.snr).log()
+        h_before = (now.level.snr / previous.level.snr).log()
         x0 = midpoint_x0(now.estimate.x0, previous.estimate.x0, h, h_before)
-        now = now._replace(estimate=estimate_from_x0(x0, now.x, now.level))
+        now = now._replace(estimate=Estimate(x0, now.estimate.eps))
     return ddim()(now, to, previous, draw_noise)
 
 
-solvers = {"DDIM": ddim(), "second order": second_order}
+second_order = check("second_order", my_second_order)
+
+# %%
+step_counts, truth = [4, 8, 16, 32, 64, 128], ends_of(dpmpp2m(), 1000)
+
+
+def errors_of(step):
+    return [(ends_of(step, n) - truth).norm(dim=1).median() for n in step_counts]
+
+
+def error_plot(errors):
+    return show.curves(step_counts, errors, "steps", "median distance from the true end", log="xy")
+
+
+show.figure(
+    show.cloud(ends_of(my_second_order, 128), "the step above, 128 times", behind=data),
+    error_plot({"DDIM": errors_of(ddim()), "the step above": errors_of(my_second_order)}),
+    alt="Until the fault is mended, the points overshoot the clusters, and their error stays level while DDIM's falls.",
+)
 
 # %% [markdown]
 r"""
-This is **DPM-Solver++(2M)**, `"dpmpp2m"` in the library: 2 for its order, and M for *multistep*,
-since it remembers.
+<details><summary>Hint 1</summary>
+
+DDIM mixes $\hat x_0$ and $\hat\varepsilon$ again at the level `to`. Suppose that `to` were the level
+that we are at. The step should then give back `now.x`. Would it, with this estimate?
+
+</details>
+<details><summary>Hint 2</summary>
+
+The two estimates must always add up to the point: signal × $\hat x_0$ + noise × $\hat\varepsilon = x$.
+Change one, and you must work out the other anew.
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_second_order(now, to, previous, draw_noise):
+    if previous is not None and to.noise > 0:
+        h = (to.snr / now.level.snr).log()
+        h_before = (now.level.snr / previous.level.snr).log()
+        x0 = midpoint_x0(now.estimate.x0, previous.estimate.x0, h, h_before)
+        eps = (now.x - now.level.signal * x0) / now.level.noise
+        now = now._replace(estimate=Estimate(x0, eps))
+    return ddim()(now, to, previous, draw_noise)
+```
+
+With the old $\hat\varepsilon$, the correction moved the point itself, and not just its aim. That is an
+error of about $h$ in each of $1/h$ steps, which never shrinks. The library's
+`estimate_from_x0(x0, x, level)` makes the pair for you.
+
+</details>
+
+The mended step is **DPM-Solver++(2M)**, `"dpmpp2m"` in the library: 2 for its order, and M for
+*multistep*, since it remembers.
+
+### Exercise (build, core): measure a solver's order
+
+Is it really of order 2? A slip in a solver seldom raises an error, and mostly just lowers the order,
+so this is the test to run on any that you write. Design the experiment. You get `solve(steps)`, which
+returns the points' ends after up to 1,024 steps, always from the same starts. Nobody tells you the
+true ends. The check hands you solvers whose orders it knows.
+"""
+
+
+# %% tags=["exercise"]
+def my_measure_order(solve):
+    """One number, the order, to within about 0.15. solve(steps) has shape (points, 2)."""
+    ...
+
+
+measure_order = check("measure_order", my_measure_order)
+
+# %% [markdown]
+r"""
+<details><summary>Hint 1</summary>
+
+You need the error at two numbers of steps. Which run could stand in for the truth? And the rule
+holds only once the strides are short.
+
+</details>
+<details><summary>Hint 2</summary>
+
+Take 1,024 steps as the truth, and measure the median distance from it at 32 steps and at 64. The
+ratio of the two is $2^p$.
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_measure_order(solve):
+    truth = solve(1024)
+    rough, fine = ((solve(steps) - truth).norm(dim=1).median() for steps in (32, 64))
+    return (rough / fine).log2()
+```
+
+The median ignores the few points that start on a border, and end in another cluster. This measures
+how fast a solver settles, and not *where*: for that, compare it with a solver that you trust.
+
+</details>
 
 ### Measured: orders 1 and 2
 
-We use the exact denoiser, so that all of the error is the solver's, and take 1,000 steps as the
-truth. An error of $h^p$ is a straight line of slope $-p$ when both axes are logarithmic.
+An error of $h^p$ is a straight line of slope $-p$ when both axes are logarithmic.
 """
 
 # %% tags=["thumbnail"] slides=["Orders 1 and 2"]
-truth, step_counts = final(run(second_order, even_in_log_snr(1000))), [4, 8, 16, 32, 64, 128]
-errors = {
-    name: torch.stack(
-        [(final(run(step, even_in_log_snr(n))) - truth).norm(dim=1).median() for n in step_counts]
-    )
-    for name, step in solvers.items()
-}
-orders = {name: float((error[-2] / error[-1]).log2()) for name, error in errors.items()}
-print(
-    f"with {midpoint_x0.whose} step, from 64 to 128 steps:",
-    {n: round(p, 2) for n, p in orders.items()},
-)
+solvers = {"DDIM": ddim(), "second order": second_order}
+orders = {name: float(measure_order(partial(ends_of, step))) for name, step in solvers.items()}
+print(f"by {measure_order.whose} experiment:", {n: round(p, 2) for n, p in orders.items()})
 show.figure(
-    show.curves(step_counts, errors, "steps", "median distance from the true end", log="xy"),
-    alt="Two straight falling lines. The second-order one falls twice as steeply.",
+    show.cloud(ends_of(second_order, 4), f"{second_order.whose} step, 4 times", behind=data),
+    error_plot({name: errors_of(step) for name, step in solvers.items()}),
+    alt="Four second-order steps put most points in the clusters. Beside that, two falling lines: the second-order one falls twice as steeply.",
 )
 
 # %% [markdown]
 r"""
-The slopes are −1 and −2, so the orders are 1 and 2. To see them this cleanly we ran between two
-fixed noise levels. A real run ends with one stride to clean data, and rounds its timesteps; each
-adds an error of its own, which hides the order.
+The orders are 1 and 2. Sixteen steps of the second order are about as good as 128 of DDIM, for an
+eighth of the calls. To see the orders this cleanly we ran between two fixed noise levels. A real run
+ends with one stride to clean data, which adds an error of its own.
 
 ## On digits
 
-### Predict, then drag
+### Where to put the steps
 
-The top row takes 200 steps. How many will each solver need to draw the *same handwriting*? The rows
-marked "miss" show what is still wrong, three times magnified, with grey for nothing.
+On the points, our strides were equal in log-SNR. So far in the course they have been equal in $t$.
+A solver takes any list of levels, so this **spacing** is ours to choose, with no retraining.
+
+Here are three ways to go from $t = 999$ to clean data in 12 steps. The last two leap to
+$\sigma = 20$, where little is decided yet, space their levels down to $\sigma = 0.1$, and then go
+straight to clean data, the level `CLEAN`. Even spacing in $\sigma^{1/7}$ is a favourite for photographs.
 """
 
-# %% slides=["Both solvers at 24 steps"]
+# %% slides=["Where to put the steps"]
 model, digit_starts = dl.load("v-cosine"), torch.randn(30, 1, 28, 28)
 schedule, labels = model.schedule, torch.arange(30) % 10
 
 
-def draw(step, levels, n=30):
-    return show.record(run(step, levels, digit_starts[:n], model.denoiser(labels[:n])))[-1].x
-
-
-true_digits = draw(second_order, schedule.levels(200))
-
-
-def race(steps):
-    rows = {name: draw(step, schedule.levels(steps), 10) for name, step in solvers.items()}
-    rows |= {f"{name}: miss": 3 * (x - true_digits[:10]) for name, x in rows.items()}
-    return show.digits(
-        {"200 steps": true_digits[:10], **rows},
-        alt=f"Both solvers at {steps} steps, under the true digits.",
-    )
-
-
-show.explore(race, steps=SelectionSlider(options=[2, 3, 4, 6, 8, 12, 16, 24, 32, 50], value=24))
-
-# %% [markdown]
-r"""
-<details><summary>Answer</summary>
-
-Both have the handwriting by about 6 steps, and only the edges are left. With so few, the second
-order gains next to nothing. It pulls ahead as the steps get shorter: at 50 its miss is under half
-of DDIM's. That is far less than on the points, and the spacing of the steps is much to blame.
-
-</details>
-
-### Where to put the steps
-
-A solver takes any list of levels, so the **spacing** is ours to choose, with no retraining. Here
-are three ways to go from $t = 999$ to clean data. The last two leap to $\sigma = 20$, where little
-is decided yet, space their levels down to $\sigma = 0.1$, and then go straight to clean data, the
-level `CLEAN`. Even spacing in $\sigma^{1/7}$ is a favourite for photographs.
-"""
-
-
-# %% slides=["Where to put the steps"]
 def nearest_levels(sigmas):
     """Level 999, then the schedule's nearest levels, each once: the network knows no others."""
     known = (1 / schedule.alpha_bars - 1).log() / 2
@@ -247,10 +363,35 @@ def spacings(steps, high=20.0, low=0.1):
     return {"even in t": schedule.levels(steps), **others}
 
 
+def strides(levels):
+    """Their lengths in log-SNR, but for the leaps at both ends."""
+    return torch.stack([level.snr.log() for level in levels[1:-1]]).diff()
+
+
+lengths = {name: strides(levels) for name, levels in spacings(12).items()}
+show.figure(
+    show.curves(range(2, 12), lengths, "step", "stride in log-SNR", ylim=(0, 1.8)),
+    alt="Steps that are even in t are short in the middle of the run and long at both ends. The other two spacings change little from step to step.",
+)
+
+# %% [markdown]
+r"""
+Steps that are even in $t$ are short in the middle of the run and long at its ends, and the longest
+strides make the largest errors. To see what that costs, we take 200 steps as the truth, and measure
+how far the pixels are from it.
+"""
+
+
+# %% slides=["The spacing and the solver"]
+def draw(step, levels, n=30):
+    return show.record(run(step, levels, digit_starts[:n], model.denoiser(labels[:n])))[-1].x
+
+
 def miss(step, levels):
     return (draw(step, levels) - true_digits).square().mean().sqrt()
 
 
+true_digits = draw(second_order, schedule.levels(200))
 misses = {
     name: [miss(step, levels) for step in solvers.values()] for name, levels in spacings(12).items()
 }
@@ -258,16 +399,48 @@ show.table(["RMS pixel error at 12 steps", *solvers], misses)
 
 # %% [markdown]
 r"""
-The spacing matters as much as the solver. With either of the other two, the second order has less
-than half of DDIM's error, and with steps that are even in $t$ it gains little. They differ in two
-ways: even steps in $t$ are very uneven in log-SNR, and their last, first-order stride starts from
-more noise. Change `low` to tell the two effects apart.
+The second order needs a good spacing. With steps that are even in $t$ it gains little on DDIM, and
+with either of the others it gains a lot. Those two also begin their last, first-order stride from
+less noise; change `low` to see how much of the gain is owed to that.
+
+### Predict, then drag
+
+The top row takes 200 steps. How many will each solver need to draw the *same handwriting*? The rows
+marked "miss" show what is still wrong, three times magnified, with grey for nothing.
+"""
+
+
+# %% slides=["Both solvers at 12 steps"]
+def race(steps, spacing):
+    rows = {name: draw(step, spacings(steps)[spacing], 10) for name, step in solvers.items()}
+    rows |= {f"{name}: miss": 3 * (x - true_digits[:10]) for name, x in rows.items()}
+    return show.digits(
+        {"200 steps": true_digits[:10], **rows},
+        alt=f"Both solvers at {steps} steps, {spacing}, under the true digits.",
+    )
+
+
+show.explore(
+    race,
+    steps=SelectionSlider(options=[3, 4, 6, 8, 12, 16, 24, 32], value=12),
+    spacing=Dropdown(options=list(misses), value="even in log-SNR"),
+)
+
+# %% [markdown]
+r"""
+<details><summary>Answer</summary>
+
+Both have the handwriting by about 8 steps, and only the edges are left. From there the second
+order's miss fades sooner. With very few steps it gains little: a line through two estimates says
+little about a place that is far from both.
+
+</details>
 
 ### With fresh noise
 
 So far we asked how well the ODE is solved. What we want is good digits, and for those lesson 03
 found that fresh noise helps, from about 20 steps on. The same correction works with $\eta = 1$.
-These figures are **recorded**: 500 digits a point, three sampling seeds.
+These figures are **recorded**: 500 digits a point, three sampling seeds, and steps that are even in $t$.
 """
 
 # %% slides=["With fresh noise (recorded)"]
@@ -289,19 +462,17 @@ show.figure(
     alt="The second-order step has a lower distance and more diversity than DDIM at every number of steps.",
 )
 
-# %% [markdown] slides=["* The second-order estimate"]
+# %% [markdown]
 r"""
-The second order is ahead at every number of steps, and with 10 it does about what DDIM does
-with 16. The right panel shows why: long first-order steps trust an average for too long, and lose
-variety. This step, with fresh noise, is what `mnist` uses.
+The second order is ahead, and most of all with few steps. The right panel shows why: long
+first-order steps trust an average for too long, and lose variety. This step, with fresh noise, is what `mnist` uses.
 
 ## What changed, and what stayed
 
-Only the **step** changed, and the list of levels. The new step is DDIM's, with this in place of $\hat x_0$:
+Only the **step** changed, and the list of levels. The weights and both loops stayed.
 
-$$\hat x_0 + \frac{h}{2\,h_\text{before}}\,\big(\hat x_0 - \hat x_0^\text{before}\big).$$
-
-The weights and both loops stayed.
+Stable Diffusion's interfaces offer this step as "DPM++ 2M", and with fresh noise as "DPM++ 2M SDE".
+"Karras" after a sampler's name means the $\sigma^{1/7}$ spacing.
 
 **Does second order cost two calls a step?** Some methods do, such as Heun's. This one reuses the
 last call. Compare samplers by network calls, never by steps.

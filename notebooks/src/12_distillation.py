@@ -16,9 +16,10 @@ import diffusion_lib as dl
 from diffusion_lib import show
 from diffusion_lib.course import check, recorded, resumable, stoppable
 from diffusion_lib.data import five_modes
+from diffusion_lib.denoisers import exact_denoiser
 from diffusion_lib.mlp import MLP
 from diffusion_lib.models.muon import Muon
-from diffusion_lib.schedules import add_noise, cosine
+from diffusion_lib.schedules import add_noise, cosine, level_at
 from diffusion_lib.targets import V
 from diffusion_lib.training import fit, linear_decay, noisy_batches
 
@@ -37,7 +38,7 @@ r"""
 One step gives the average 5, and no solver can mend that: the MSE *asked* for an average. To draw
 in one call, a network needs another goal. In this lesson you swap the **loss**, and train a
 one-step *student* from a many-step *teacher*. That is called **distillation**.
-**About 50 minutes.**
+**About 75 minutes.**
 
 ## What should the student be told?
 
@@ -57,33 +58,126 @@ $\hat x_0^\text{drawn}$ lies towards where they are crowded. Move each drawing a
 
 $$\hat x_0^\text{real} - \hat x_0^\text{drawn},$$
 
-towards the data, and away from the crowd. Tweedie's formula, solved for the image, is
-$\hat x_0 = \big(x_t + (1-\bar\alpha)\nabla\log p\big)/\sqrt{\bar\alpha}$. So this difference is a
-positive multiple of $\nabla\log p_\text{real} - \nabla\log p_\text{drawn}$ at that noise level. It
-vanishes everywhere only when the two distributions are the same. Here it is for a student that has
-found only two of our five modes:
+towards the data, and away from the crowd.
+
+Take numbers. The data is $\mathcal N(0, 4)$, and the student is too timid: it draws from
+$\mathcal N(0, 1)$. One drawing lies at 2. We noise it to $\bar\alpha = 0.5$, and say that the noise
+happens to be 0. At that level, the denoiser of $\mathcal N(0, V)$ pulls it in to $V/(V+1)$ of its place.
+
+| | its estimate | why |
+|---|---|---|
+| the teacher | $2 \times 4/5 = 1.6$ | 2 is an ordinary place for real data, so it pulls a little |
+| the critic | $2 \times 1/2 = 1.0$ | 2 is far out for a drawing, so it pulls a lot |
+| the difference | $+0.6$ | **outwards**: the student must spread |
+
+Both denoisers pull inwards, and the drawing moves out. Here is the same for a ring of drawings.
 """
 
 # %% tags=["thumbnail"] slides=["Towards the data, away from the crowd"]
-mixture, schedule = five_modes(), cosine()
-data, ticks = mixture.sample(1200), torch.linspace(-3, 3, 11)
-grid, at_550 = torch.cartesian_prod(ticks, ticks), schedule.level(550)
-two_modes = mixture.only([0, 1])
-real_x0, drawn_x0 = (m.denoiser(at_550.signal * grid, at_550).x0 for m in (mixture, two_modes))
-show.figure(
-    show.arrows(grid, real_x0 - grid, "towards the data", behind=data),
-    show.arrows(grid, drawn_x0 - grid, "towards the drawings", behind=two_modes.sample(600)),
-    show.arrows(grid, real_x0 - drawn_x0, "the difference", behind=data),
-    alt="Arrows towards all five clusters, arrows towards two of them, and their difference, which points away from the two, to the side of the missing three.",
+angles, half = torch.arange(0, 360, 30).deg2rad(), level_at(0.5)
+ring, bell = 2 * torch.stack([angles.cos(), angles.sin()], 1), torch.randn(1200, 2)
+real_x0, drawn_x0 = (
+    exact_denoiser(torch.zeros(1, 2), std)(half.signal * ring, half).x0 for std in (2, 1)
+)
+show.figure(  # `arrows` draws a seventh of each vector, so these have their true length
+    show.arrows(ring, 7 * (real_x0 - ring), "teacher, on the data", behind=2 * bell),
+    show.arrows(ring, 7 * (drawn_x0 - ring), "critic, on the drawings", behind=bell),
+    show.arrows(ring, 7 * (real_x0 - drawn_x0), "teacher minus critic", behind=bell),
+    alt="The teacher's short arrows point inwards, and so do the critic's long ones. Their difference points outwards.",
 )
 
 # %% [markdown]
 r"""
-### Exercise: the distillation loss
+Had the student's variance been 4, the two would agree, and nothing would move. That holds for any
+data. Tweedie's formula, solved for the image, is
+$\hat x_0 = \big(x_t + (1-\bar\alpha)\nabla\log p\big)/\sqrt{\bar\alpha}$. Both denoisers get the same
+$x_t$, which cancels in the difference. What is left is a positive multiple of
+$\nabla\log p_\text{real} - \nabla\log p_\text{drawn}$, and that is zero everywhere only when the two
+distributions are the same.
 
-An optimizer wants a loss, not a direction. So give each drawing a *goal*, itself plus the
-difference, and take the mean squared error to that goal. The goal must stand still: `.detach()`
-gives a tensor's value with no gradient attached.
+### Exercise (build, core): move a crowd
+
+Try the idea before any network is involved. The "student" is just a few hundred points, all
+huddled in one mode. Their critic needs no training: `exact_denoiser(points)` is the best possible
+denoiser for data that consists of those points. Like the teacher, it is called as
+`denoiser(x_t, level).x0`.
+
+Write the loop. In each round, which has a level of its own, every point moves as described above.
+The check looks at whether your crowd ends up distributed like the teacher's data.
+"""
+
+
+# %% tags=["exercise"]
+def my_move_crowd(teacher, points, levels):
+    """The points, of shape (n, 2), after one round at each of the levels."""
+    ...
+
+
+move_crowd = check("move_crowd", my_move_crowd)
+
+# %% [markdown]
+r"""
+<details><summary>Hint 1</summary>
+
+A round has two versions of each point, the clean one and a noised one. Which do the denoisers look
+at? Which is the critic made from, and which moves?
+
+</details>
+<details><summary>Hint 2</summary>
+
+In each round: make the critic from the points as they now are, noise them with `add_noise`, give
+that same `x_t` to both denoisers, and add the difference of their estimates to the clean points.
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_move_crowd(teacher, points, levels):
+    for level in levels:
+        critic = exact_denoiser(points)
+        x_t = add_noise(points, torch.randn_like(points), level)
+        points = points + teacher(x_t, level).x0 - critic(x_t, level).x0
+    return points
+```
+
+</details>
+"""
+
+# %% slides=["The crowd finds every mode"]
+mixture, schedule = five_modes(), cosine()
+data, rounds = mixture.sample(1200), [schedule.level(t) for t in range(900, 0, -5)]
+crowds = [mixture.only([0]).sample(300)]
+for first in range(0, 180, 20):
+    crowds.append(move_crowd(mixture.denoiser, crowds[-1], rounds[first : first + 20]))
+
+show.scrubber(
+    show.film("300 points", (show.cloud(crowd, behind=data) for crowd in crowds)),
+    captions=(f"round {20 * i}, with {move_crowd.whose} loop" for i in range(len(crowds))),
+    alt="A crowd that starts in the top cluster spreads out, and then settles into all five.",
+)
+
+# %% [markdown]
+r"""
+The rounds go from high noise to low. High noise lets the crowd feel the modes that it has missed,
+and low noise gives each its shape. But we have only moved 300 points, and we want a network that
+draws new ones.
+
+## From a direction to a loss
+
+We cannot move a network's drawing by hand. We can only change its weights, and an optimizer wants
+a loss. So turn the move into a regression:
+
+1. Give the drawing a **goal**: where it would be after the move. Our drawing at 2 gets the goal 2.6.
+2. Treat the goal as a fixed number, like a label. `.detach()` gives a tensor's value with no
+   gradient attached.
+3. Take the squared error, $(\text{drawing} - 2.6)^2$. Its slope at 2 is $2 \times (2 - 2.6) = -1.2$,
+   so gradient descent raises the drawing, as we wanted.
+
+The next batch gets new goals. The loss is only a way to hand our direction to the optimizer.
+
+### Exercise (write, core): the student's loss
+
+Write those three steps for a batch, and take the mean.
 """
 
 
@@ -97,7 +191,13 @@ student_loss = check("student_loss", my_student_loss)
 
 # %% [markdown]
 r"""
-<details><summary>Hint</summary>
+<details><summary>Hint 1</summary>
+
+For one drawing at 2, with estimates of 1.6 and 1.0, the loss is $0.6^2 = 0.36$. Its gradient must be
+−1.2, and not 0.
+
+</details>
+<details><summary>Hint 2</summary>
 
 Two lines: the goal, then the MSE. If `drawn` appears in the goal with its gradient, it cancels out
 of the loss, and the student learns nothing.
@@ -115,35 +215,42 @@ def my_student_loss(drawn, towards_real, towards_drawn):
 
 ## On points
 
-The teacher is the exact denoiser. The critic learns by lesson 04's $v$ loss, with the drawings as
-its data. We add the two losses, so one optimizer and the usual loop train both networks; each
-`.detach()` keeps a loss off the other network. The critic chases a moving crowd, so it learns five
-times as fast. Notice that no real point is used.
+Now the student is a network. So is the critic, which must keep learning what the student draws. The
+teacher is still the exact denoiser. One training step goes like this:
+
+| | who | gets | gives | learns from |
+|---|---|---|---|---|
+| 1 | the student | a noise $z$ | a drawing | the student's loss |
+| 2 | `add_noise` | the drawing, a new $\varepsilon$ and a random level | $x_t$ | |
+| 3 | the teacher | $x_t$ | $\hat x_0^\text{real}$ | nothing: it is frozen |
+| 4 | the critic | the same $x_t$ | $\hat x_0^\text{drawn}$ | lesson 04's $v$ loss, with the drawings as its data |
+
+We add the two losses, so that one optimizer and the usual loop train both networks. The critic
+chases a moving crowd, so it learns five times as fast. Notice that no real point is used.
 """
 
 
-# %% slides=["A student learns, on points"]
+# %%
 def draw_points(network, z):
     nothing = torch.zeros(len(z), dtype=torch.long)  # it needs no time and no label
     return z + network(z, nothing, nothing)
 
 
-def distillation_loss(network, batch, critic):
+def both_losses(network, batch, critic, loss_of_critic):
     _, labels, eps, level = batch
-    drawn = draw_points(network, torch.randn_like(eps))
-    x0 = drawn.detach()
-    x_t = add_noise(x0, eps, level)
-    v = critic(x_t, level.t.flatten(), labels)
-    critic_loss = (v - V.truth(x0, eps, level)).square().mean()
-    towards_real = mixture.denoiser(x_t, level).x0
-    towards_drawn = V.estimate(v.detach(), x_t, level).x0
-    return student_loss(drawn, towards_real, towards_drawn) + critic_loss
+    drawn = draw_points(network, torch.randn_like(eps))  # 1
+    with torch.no_grad():
+        x_t = add_noise(drawn, eps, level)  # 2
+        towards_real = mixture.denoiser(x_t, level).x0  # 3
+        towards_drawn = V.estimate(critic(x_t, level.t.flatten(), labels), x_t, level).x0  # 4
+    for_student = student_loss(drawn, towards_real, towards_drawn)
+    return for_student + loss_of_critic(critic, drawn, eps, level)
 
 
 @resumable
-def train(steps):
+def train(loss_of_critic, steps=300):
     drawer, critic = MLP(), MLP()
-    loss = partial(distillation_loss, critic=critic)
+    loss = partial(both_losses, critic=critic, loss_of_critic=loss_of_critic)
     optimizer = Muon({drawer: 1.0, critic: 5.0}, weight_decay=0, momentum=0.5)  # a pace for each
     batches = noisy_batches(torch.zeros(2560, 2), schedule, size=256)  # only ε and t are used
     training = fit(drawer, loss, batches, optimizer, linear_decay(8e-3, steps), stoppable(steps))
@@ -154,7 +261,66 @@ def train(steps):
     return snapshots
 
 
-snapshots = train(steps=2000)
+# %% [markdown]
+r"""
+### Exercise (find, core): a student that collapses
+
+Only the critic's loss is missing. The one below computes the right number. Yet in the short trial
+beneath it, the student learns to draw one and the same point from every noise, where there is not even any data. It should
+spread out towards the five modes. Find the fault and mend it, then run both cells again.
+"""
+
+
+# %% tags=["exercise"]
+def my_critic_loss(critic, drawn, eps, level):
+    """The v loss, with the student's drawings as the data."""
+    x_t = add_noise(drawn, eps, level)
+    v = critic(x_t, level.t.flatten(), torch.zeros(len(drawn), dtype=torch.long))
+    return (v - V.truth(drawn, eps, level)).square().mean()
+
+
+critic_loss = check("critic_loss", my_critic_loss)
+
+# %%
+trial = train(my_critic_loss)
+show.figure(
+    *(show.cloud(trial[i][:1000], f"step {i}", behind=data) for i in (1, 50, max(trial))),
+    alt="Until the fault is mended, the student's round cloud shrinks to a single dot between the clusters.",
+)
+
+# %% [markdown]
+r"""
+<details><summary>Hint 1</summary>
+
+What kind of data is the easiest of all to denoise? Who could arrange for the critic to get it?
+
+</details>
+<details><summary>Hint 2</summary>
+
+The optimizer lowers the sum of the losses by changing *every* weight that a gradient reaches. Follow
+this loss's gradient back. It should stop at the critic.
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_critic_loss(critic, drawn, eps, level):
+    x0 = drawn.detach()
+    x_t = add_noise(x0, eps, level)
+    v = critic(x_t, level.t.flatten(), torch.zeros(len(x0), dtype=torch.long))
+    return (v - V.truth(x0, eps, level)).square().mean()
+```
+
+`drawn` carried the student's gradient, so the student too was trained to lower the critic's loss.
+It did: data that is always the same point can be denoised with no error at all.
+
+</details>
+
+Now the full run.
+"""
+
+# %% slides=["A student learns, on points"]
+snapshots = train(critic_loss, steps=2000)
 show.scrubber(
     show.film("one call each", (show.cloud(x[:1000], behind=data) for x in snapshots.values())),
     captions=(f"step {done}, with {student_loss.whose} loss" for done in snapshots),
@@ -270,10 +436,8 @@ show.scores(sweep, recorded("real"))
 
 # %% [markdown]
 r"""
-Little. With one call the student has a lower distance than its teacher with eight, and is close to
-it with sixteen. It is misread about twice as often as that, a little over once in a hundred. (The
-teacher's one-step blur is misread more often than not: lesson 03's rise in accuracy with fewer
-steps ends at two.)
+Little. The teacher's one step is a blur, and the student's is about as good as many of the teacher's.
+Its weak point is the accuracy: now and then it draws something between two digits.
 
 The larger cost is not in the table. The student has no steps, so there is nothing to put between
 them: no guidance dial, no inpainting, no inversion. It refuses to pretend otherwise:
@@ -290,6 +454,9 @@ r"""
 ## What changed, and what stayed
 
 The **loss** changed. The network and both loops stayed; the sampling loop just has a very short list of levels.
+
+DMD2 distils Stable Diffusion XL with this loss, to one step or four. The fast models with "Turbo" or
+"schnell" in their names are distilled too, with an adversarial loss.
 
 **Is this a GAN?** It is a cousin: two networks, one chasing the other. But the critic solves an
 ordinary regression, and never sees real data. All that is known about the data is in the frozen

@@ -39,7 +39,8 @@ show.digits(
 r"""
 Similar, but not the same. That should puzzle you. In this lesson you write the **denoiser** that
 training aims for, with no network, and find that it can only copy. Then you take something away
-from it, and it starts to invent. **About 45 minutes.**
+from it, and it starts to invent. Last, you build a test for copies.
+**About 70 minutes.**
 
 ## The perfect denoiser
 
@@ -49,14 +50,27 @@ always one of those. So the mean is a weighted average of them,
 
 $$\hat x_0 = \sum_i p_i\,d_i, \qquad p_i \propto \exp\!\Big(-\frac{\|x_t - \sqrt{\bar\alpha}\;d_i\|^2}{2\,(1-\bar\alpha)}\Big).$$
 
-By Bayes' rule, $p_i$ is the probability that $x_t$ came from image $i$. These weights add up to 1,
-so they are a softmax. No network can have a lower training loss than this formula.
+Here $p_i$ is the probability that $x_t$ came from image $i$. By Bayes' rule it is in proportion to
+how likely that image is to be noised into $x_t$, which is the Gaussian bump above; beforehand, all
+images are equally likely. To take the $\exp$ of some numbers and scale them to add up to 1 is a
+*softmax*. No network can have a lower training loss than this formula.
+
+Take two "images" of one pixel, $-1$ and $+1$, and a noisy point with $x_t/\sqrt{\bar\alpha} = 0.2$.
+
+| $\bar\alpha$ | the exponents, for $-1$ and $+1$ | the weights | $\hat x_0$ |
+|---|---|---|---|
+| 0.5 | −0.72 and −0.32 | 0.40 and 0.60 | 0.20 |
+| 0.9 | −6.5 and −2.9 | 0.03 and 0.97 | 0.95 |
+| 0.99 | −71 and −32 | 0.00 and 1.00 | 1.00 |
+
+At high noise the estimate is a blend. At low noise the nearer image takes everything, although
+0.2 is not very near to it.
 
 Lesson 02's exact denoiser knew the true distribution, and so made new points. This one is exact
 only for the training set. In this lesson, *perfect* means that: it has learned its examples
 perfectly.
 
-### Exercise: the exact denoiser of a data set
+### Exercise (write, core): the exact denoiser of a data set
 
 $N$ will be in the thousands, so take the distances with `torch.cdist(a, b)`, which gives one from
 each row of `a` to each row of `b`.
@@ -73,7 +87,13 @@ data_x0 = check("data_x0", my_data_x0)
 
 # %% [markdown]
 r"""
-<details><summary>Hint</summary>
+<details><summary>Hint 1</summary>
+
+Work out the shapes first. There is an exponent for each pair of a sample and an image, so they make
+a table of (batch, N). Along which axis must the weights add up to 1?
+
+</details>
+<details><summary>Hint 2</summary>
 
 `.softmax(1)` turns the exponents into weights,
 and a matrix product with `data` takes the averages.
@@ -140,35 +160,74 @@ A convolution looks at a pixel's neighbours. Let us give the perfect denoiser th
 nothing else. Each pixel gets its own weights, from the distance inside a small window around it.
 One part of the picture may now follow one training digit, and another part another.
 
-In the code, `near[i, j]` is 1 where $i$ and $j$ are within half a window of each other. Multiplying
-by it on the left adds up neighbouring rows, and on the right neighbouring columns.
+### Exercise (find, core): torn digits
+
+The squared distance between two pictures is a sum over all their pixels. All that changes is that
+each pixel now takes that sum over its own square window. `my_window_sums` is meant to do so, and
+`local` beneath it is the perfect denoiser with that one change.
+
+With a window of 11 it should draw whole strokes. But look at the picture: the digits are torn. The
+way in which they are torn tells you the fault. Mend it, and run both cells again.
 """
 
 
+# %% tags=["exercise"]
+def my_window_sums(values, width):
+    """For each pixel of (…, 28, 28), the sum over the width × width pixels around it."""
+    places = torch.arange(28)
+    near = ((places[:, None] - places).abs() <= width // 2).float()  # 1 if i is close to j
+    return near @ values
+
+
+window_sums = check("window_sums", my_window_sums)
+
+
 # %%
-def local(data, width):
+def local(data, width, sums):
     """`data` is (samples, N, 28, 28): each sample has a training set of its own."""
-    near = ((torch.arange(28)[:, None] - torch.arange(28)).abs() <= width // 2).float()
 
     def denoiser(x, level):
-        squares = near @ (x - level.signal * data).square() @ near  # summed over each window
+        squares = sums((x - level.signal * data).square(), width)
         weights = (squares / (-2 * level.noise**2)).softmax(1)
         return estimate_from_x0((weights * data).sum(1, keepdim=True), x, level)
 
     return denoiser
 
 
-def first_of_each(n):
-    return torch.stack([digits[:n, 0] for digits in of_digit])
-
-
-def nearest_in(sets, samples):
-    found = [nearest(x[None], data[:, None]) for x, data in zip(samples, sets, strict=True)]
-    return torch.cat([f.images for f in found]), torch.cat([f.distance for f in found])
-
+sets = torch.stack([digits[:300, 0] for digits in of_digit])
+show.digits(
+    {"window 11": run(local(sets, 11, my_window_sums), starts)},
+    alt="Until the fault is mended, the ten digits are torn into upright strips that do not match their neighbours.",
+)
 
 # %% [markdown]
 r"""
+<details><summary>Hint 1</summary>
+
+Does a pixel agree with those above and below it? With those to its left and right? Try the function on
+a picture that is 0 but for a single 1, and see which pixels notice.
+
+</details>
+<details><summary>Hint 2</summary>
+
+Entry $(i, j)$ of `near @ values` adds up `values[k, j]` for every $k$ near $i$. It never leaves column
+$j$. A matrix on the *right* adds along a row.
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_window_sums(values, width):
+    places = torch.arange(28)
+    near = ((places[:, None] - places).abs() <= width // 2).float()
+    return near @ values @ near
+```
+
+The window was 11 high and 1 wide, so each column chose its training digits with no regard for the
+next. Pixels agree only as far as they can see each other.
+
+</details>
+
 ### Predict, then drag
 
 Each digit has 300 training images. A window 55 wide sees the whole picture from anywhere. What will
@@ -177,9 +236,15 @@ is the window's, the top row the U-Net's from the same noise, and the bottom row
 training digit.
 """
 
+
 # %% slides=["Which window draws digits that are whole and new?"]
-widths, sets = [3, 5, 7, 9, 11, 15, 21, 31, 55], first_of_each(300)
-by_window = {width: run(local(sets, width), starts) for width in widths}
+def nearest_in(sets, samples):
+    found = [nearest(x[None], data[:, None]) for x, data in zip(samples, sets, strict=True)]
+    return torch.cat([f.images for f in found]), torch.cat([f.distance for f in found])
+
+
+widths = [3, 5, 7, 9, 11, 15, 21, 31, 55]
+by_window = {width: run(local(sets, width, window_sums), starts) for width in widths}
 found = {width: nearest_in(sets, x) for width, x in by_window.items()}
 show.scrubber(
     show.strip(
@@ -244,12 +309,91 @@ the right, a formula with no training in it predicts part of what the U-Net draw
 noise, and comes closest with a small window. That suggests that the U-Net invents in a similar way,
 by being local. Ten digits are thin evidence, though, and the gap stays large.
 
+## A test for copies
+
+So far we have judged copies by eye. To count them we need a rule, and "equal to a training image"
+will not do, since a network's copy is always a little off.
+
+### Exercise (build, core): is it a copy?
+
+Design the rule. The check gives you 1,000 training digits, and samples of three kinds: exact copies,
+copies with a little noise, and real digits that are not in the set. Catch nine in ten of the noisy
+copies, and accuse at most one in twenty of the innocent. Then it does the same with faint pictures,
+as another data set might have, and your rule must work there too.
+"""
+
+
+# %% tags=["exercise"]
+def my_is_copy(samples, data):
+    """True or False for each sample. samples is (n, pixels), and data is (N, pixels), N > 100."""
+    ...
+
+
+is_copy = check("is_copy", my_is_copy)
+
+# %% [markdown]
+r"""
+<details><summary>Hint 1</summary>
+
+A small distance is not enough: any two 1s are close, and in faint pictures everything is. A new 1 is
+about equally close to *many* training digits. What about a copy?
+
+</details>
+<details><summary>Hint 2</summary>
+
+Sort each sample's distances. Compare the smallest with the mean of the next few dozen. For a new
+digit that ratio is near 1, and for a copy it is near 0.
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_is_copy(samples, data):
+    distances = torch.cdist(samples, data).topk(51, largest=False).values
+    return distances[:, 0] < 0.4 * distances[:, 1:].mean(1)
+```
+
+A ratio has no units, so faint pictures give the same. The library's `nearest(…).is_copy` starts from
+this rule, and also allows for training images that repeat.
+
+</details>
+
+A test is worth trusting once you have seen where it fails. We try it on training digits in
+several disguises, and on digits that it has never seen.
+"""
+
+# %% slides=["Which copies does the test catch?"]
+known, originals = images[:2000], images[:200]
+suspects = {
+    "exact": originals,
+    "noisy": originals + 0.07 * torch.randn_like(originals),
+    "shifted": originals.roll(2, dims=3),
+    "unseen": images[-200:],
+}
+caught = {
+    name: is_copy(x.flatten(1), known.flatten(1)).float().mean() for name, x in suspects.items()
+}
+show.figure(
+    show.bars(
+        list(caught),
+        {"called a copy": list(caught.values())},
+        "kind of digit",
+        "share called a copy",
+        title=f"{is_copy.whose} test",
+    ),
+    alt="Exact and noisy copies are caught. Copies shifted by two pixels pass as new, as unseen digits do.",
+)
+
+# %% [markdown]
+r"""
+Shift a copy by two pixels and it passes as new. So a test of pixels can prove that a model copies,
+and never that it does not.
+
 ### Measured: a real network, with less data
 
 A U-Net *can* see the whole picture, so with few enough images it can learn the perfect denoiser. We
 trained the matched network for 2,000 steps on ever larger parts of MNIST. These results are
-**recorded**, from 500 samples each. A sample counts as a *copy* if it is less than 0.4 times as far
-from one training image as it is, on average, from the next 50.
+**recorded**, from 500 samples each. The copies are counted by the library's test.
 """
 
 # %% tags=["thumbnail"] slides=["A real network, with less data (recorded)"]
@@ -284,9 +428,10 @@ show.figure(
 
 # %% [markdown]
 r"""
-With 20 images every sample is a copy, and with 200 most are. With 2,000, none is, and the samples
-lie about as far from the training set as unseen digits do. This network, trained this long, cannot
-store so many, and has to learn how strokes go. Notice that accuracy is *best* when it copies.
+With the fewest images, the network is the perfect denoiser: its samples are copies. With thousands
+they are not, and they lie about as far from the training set as unseen digits do. This network,
+trained this long, cannot store so many, and has to learn how strokes go. Notice that accuracy is
+*best* when it copies.
 
 ### What quality figures miss
 
@@ -320,11 +465,11 @@ The **denoiser** changed, from a network to a formula. The schedule, the step an
 **So is a lower training loss worse?** Past a point, yes. Watch the loss on images that were held
 out: it rises when memorising starts.
 
-**Do large models copy?** Sometimes, and mostly images that occur many times in their data. That
-matters for privacy and for copyright.
+**Do large models copy?** Sometimes, and mostly images that occur many times in their data. Carlini et
+al. drew such photographs out of Stable Diffusion. That matters for privacy and for copyright.
 
-**Does "no near neighbour" prove that a picture is new?** No. Shift a training digit by two pixels
-and it is far from its original, pixel by pixel. Our test finds only plain copies.
+**How are copies found in large models?** Much as you found them, but often with distances between a
+network's features in place of pixels, which a shift or a crop hardly changes.
 
 **Papers.** The window: [Kamb & Ganguli (2025)](https://arxiv.org/abs/2412.20292), whose full model
 also shares patches between positions and shrinks the window as the noise falls. Training-set size:

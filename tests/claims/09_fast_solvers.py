@@ -1,14 +1,16 @@
 assert euler_gap < 1e-4
-assert abs(orders["DDIM"] - 1) < 0.1 and abs(orders["second order"] - 2) < 0.1
+assert all(abs(order - p) < 0.15 for p, order in enumerate(orders.values(), 1))
+assert 0.5 < errors_of(second_order)[2] / errors_of(ddim())[-1] < 1.5  # 16 steps against 128
 
-# On digits the gain is slight at 6 steps, and over twofold at 50 or with a better spacing.
-(first_6, second_6), (first_50, second_50) = (
-    [miss(step, schedule.levels(steps)) for step in solvers.values()] for steps in (6, 50)
-)
-assert 0.85 < second_6 / first_6 < 1 and first_6 < 0.2 and second_50 < first_50 / 2
-for name, (first, second) in misses.items():
-    assert (second < first / 2) == (name != "even in t")
+# More strides of Euler's method end nearer to the true path's end.
+true_end, after_2, after_4 = (path_in_y(sigmas)[-1] for sigmas in clocks.values())
+assert abs(after_2 - true_end) > abs(after_4 - true_end) > 0.05
+
+# On digits the second order gains a lot, but only with a good spacing.
+assert lengths["even in t"][[0, -1]].min() > 2 * lengths["even in t"].min()
+in_t, *others = (second / first for first, second in misses.values())
+assert max(others) < min(0.65, in_t) and miss(ddim(), spacings(8)["even in log-SNR"]) < 0.2
 
 first, second = (sweep.distance.mean(1) for sweep in sweeps.values())  # at 4, 6, 10, 16, 32
-assert (second < first).all() and abs(second[2] / first[3] - 1) < 0.15
+assert (second < first).all() and (first - second)[0] > (first - second)[-1]
 assert (sweeps["second order"].diversity > sweeps["DDIM"].diversity).all()

@@ -8,6 +8,9 @@ assert (found[21][1] < 0.2).sum() > 5
 same, other = map(torch.stack, to_unet.values())
 assert (other / 2 < same).all() and (same < other).all() and same[:4].max() < same[-3:].min()
 
+assert caught["exact"] == 1 and caught["noisy"] > 0.9
+assert caught["shifted"] < 0.1 and caught["unseen"] < 0.05
+
 copier, generator = report["perfect denoiser"], report["mnist"]
 assert copier[0] > 0.98 and copier[1] < 1.3 * generator[1] and copier[2] > 0.9
 assert copier[3] > 0.98 and generator[3] < 0.01
