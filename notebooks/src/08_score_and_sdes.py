@@ -168,7 +168,7 @@ settle into narrow bumps at low noise. How narrow can a bump be, once noise has 
 </details>
 <details><summary>Hint 2</summary>
 
-Whatever the data, a bum\nabla ps variance is at least `level.noise**2`. Make $h$ a fifth of that. Each
+Whatever the data, a bump's variance is at least `level.noise**2`. Make $h$ a fifth of that. Each
 step needs the score at the current `x`, and new noise from `torch.randn_like`.
 
 </details>
@@ -205,7 +205,7 @@ r"""
 ## Infinitely many levels
 
 Now back to the forward process. Lesson 01's step was $x' = \sqrt{1-\beta}\;x + \sqrt\beta\;z$. Let
-the steps become tiny. Write one ste\nabla ps variance as $\beta(t)\,dt$, so that $\beta(t)$ is now a
+the steps become tiny. Write one step's variance as $\beta(t)\,dt$, so that $\beta(t)$ is now a
 *rate*. For small $a$, $\sqrt{1-a} \approx 1 - a/2$; for instance, $\sqrt{0.98} = 0.98995$. So the
 change $dx = x' - x$ is
 
@@ -269,7 +269,7 @@ show.figure(
 
 # %% [markdown] slides=["* The probability-flow ODE", "* The reverse SDE"]
 r"""
-Single points move quite differently, and the crowd ends up the same.
+Each path starts at a hollow dot. Single points move quite differently, and the crowd ends up the same.
 
 ### The way back
 
@@ -469,7 +469,7 @@ $b/2 + k^2 b/2$.
 </details>
 
 Here is the width of the modes that each $k$ gives, with that weight and with the SDE's weight of 1.
-Only the first stays at the data's width.
+The first stays near the data's width for every $k$, and the second is right only at $k = 1$.
 """
 
 

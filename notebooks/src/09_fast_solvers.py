@@ -105,7 +105,7 @@ print(f"largest difference between Euler and DDIM: {euler_gap:.0e}")
 # %% slides=["Euler's method follows the tangent"]
 def path_in_y(sigmas):
     levels = [level_at(1 / (1 + sigma**2)) for sigma in sigmas]
-    start = levels[0].signal * torch.tensor([[0.0, 2.0]])
+    start = levels[0].signal * torch.tensor([[0.0, 0.5]])
     return [state.x[0, 1] / state.level.signal for state in run(euler, levels, start)]
 
 
@@ -125,6 +125,9 @@ show.figure(
 
 # %% [markdown]
 r"""
+Read it from the right, where all three start. The true path is level at first, then climbs towards
+the top mode. Two strides see that climb too late, and four catch most of it.
+
 Each stride is a straight line, aimed at the current $\hat x_0$: at $\sigma' = 0$ the formula gives
 $y' = \hat x_0$. If that estimate stood still, the true path would be straight too, and one step would
 be exact. But the estimate *drifts* as the noise clears, so the path bends, and each stride misses.
@@ -219,13 +222,13 @@ def errors_of(step):
 
 
 def error_plot(errors):
-    return show.curves(step_counts, errors, "steps", "median distance from the true end", log="xy")
+    return show.curves(step_counts, errors, "steps", "median miss of the true end", log="xy")
 
 
 show.figure(
     show.cloud(ends_of(my_second_order, 128), "the step above, 128 times", behind=data),
     error_plot({"DDIM": errors_of(ddim()), "the step above": errors_of(my_second_order)}),
-    alt="Until the fault is mended, the points overshoot the clusters, and their error stays level while DDIM's falls.",
+    alt="Until the fault is mended, the points land a little outside the clusters, and their error stays level while DDIM's falls.",
 )
 
 # %% [markdown]
@@ -337,9 +340,10 @@ ends with one stride to clean data, which adds an error of its own.
 On the points, our strides were equal in log-SNR. So far in the course they have been equal in $t$.
 A solver takes any list of levels, so this **spacing** is ours to choose, with no retraining.
 
-Here are three ways to go from $t = 999$ to clean data in 12 steps. The last two leap to
-$\sigma = 20$, where little is decided yet, space their levels down to $\sigma = 0.1$, and then go
-straight to clean data, the level `CLEAN`. Even spacing in $\sigma^{1/7}$ is a favourite for photographs.
+Here are three ways to go from $t = 999$ to clean data in 12 steps. All begin with a leap, since
+$\sigma$ is about 20,000 there. The last two leap to $\sigma = 20$, space their levels down to
+$\sigma = 0.1$, and then go straight to clean data, the level `CLEAN`. Even spacing in $\sigma^{1/7}$
+is a favourite for photographs.
 """
 
 # %% slides=["Where to put the steps"]
@@ -363,22 +367,23 @@ def spacings(steps, high=20.0, low=0.1):
     return {"even in t": schedule.levels(steps), **others}
 
 
-def strides(levels):
-    """Their lengths in log-SNR, but for the leaps at both ends."""
-    return torch.stack([level.snr.log() for level in levels[1:-1]]).diff()
+def sigmas_of(levels):
+    """The σ of each level, but for the two at the ends."""
+    return torch.stack([level.noise / level.signal for level in levels[1:-1]])
 
 
-lengths = {name: strides(levels) for name, levels in spacings(12).items()}
+visited = {name: sigmas_of(levels) for name, levels in spacings(12).items()}
 show.figure(
-    show.curves(range(2, 12), lengths, "step", "stride in log-SNR", ylim=(0, 1.8)),
-    alt="Steps that are even in t are short in the middle of the run and long at both ends. The other two spacings change little from step to step.",
+    show.curves(range(1, 12), visited, "steps taken", "σ", log="y"),
+    alt="After one step, the spacing that is even in t is down to σ = 8, and the other two are at 20. All three then fall to about 0.1, and the one that is even in log-SNR does so in a straight line.",
 )
 
 # %% [markdown]
 r"""
-Steps that are even in $t$ are short in the middle of the run and long at its ends, and the longest
-strides make the largest errors. To see what that costs, we take 200 steps as the truth, and measure
-how far the pixels are from it.
+On this axis, equal strides in log-SNR make a straight line. Steps that are even in $t$ differ from
+that in two ways: their first leap goes further, to about $\sigma = 8$, and their strides are unequal.
+Which matters? We take 200 steps as the truth, and measure how far the pixels are from it. The last
+row has equal strides after the longer leap.
 """
 
 
@@ -392,16 +397,17 @@ def miss(step, levels):
 
 
 true_digits = draw(second_order, schedule.levels(200))
-misses = {
-    name: [miss(step, levels) for step in solvers.values()] for name, levels in spacings(12).items()
-}
+tried = spacings(12)
+tried["even in log-SNR, from σ = 8"] = spacings(12, high=8.0)["even in log-SNR"]
+misses = {name: [miss(step, levels) for step in solvers.values()] for name, levels in tried.items()}
 show.table(["RMS pixel error at 12 steps", *solvers], misses)
 
 # %% [markdown]
 r"""
 The second order needs a good spacing. With steps that are even in $t$ it gains little on DDIM, and
-with either of the others it gains a lot. Those two also begin their last, first-order stride from
-less noise; change `low` to see how much of the gain is owed to that.
+with the next two it halves the error. The last row lies between, so both differences matter. Why
+the leap? The first step has no `previous`, so it is plain DDIM, aimed at the average digit. By
+$\sigma = 8$ the true path has begun to bend, and later steps faithfully solve the ODE from the wrong place.
 
 ### Predict, then drag
 
@@ -423,16 +429,16 @@ def race(steps, spacing):
 show.explore(
     race,
     steps=SelectionSlider(options=[3, 4, 6, 8, 12, 16, 24, 32], value=12),
-    spacing=Dropdown(options=list(misses), value="even in log-SNR"),
+    spacing=Dropdown(options=list(visited), value="even in log-SNR"),
 )
 
 # %% [markdown]
 r"""
 <details><summary>Answer</summary>
 
-Both have the handwriting by about 8 steps, and only the edges are left. From there the second
-order's miss fades sooner. With very few steps it gains little: a line through two estimates says
-little about a place that is far from both.
+With steps that are even in log-SNR, both have the handwriting by about 6 steps, and only the edges
+are left. From there the second order's miss fades sooner. At 3 or 4 steps it gains little: a line
+through two estimates says little about a place that is far from both.
 
 </details>
 
@@ -464,7 +470,7 @@ show.figure(
 
 # %% [markdown]
 r"""
-The second order is ahead, and most of all with few steps. The right panel shows why: long
+The second order is ahead on average, and most of all with few steps; the bands span the three seeds. The right panel shows why: long
 first-order steps trust an average for too long, and lose variety. This step, with fresh noise, is what `mnist` uses.
 
 ## What changed, and what stayed

@@ -62,7 +62,8 @@ towards the data, and away from the crowd.
 
 Take numbers. The data is $\mathcal N(0, 4)$, and the student is too timid: it draws from
 $\mathcal N(0, 1)$. One drawing lies at 2. We noise it to $\bar\alpha = 0.5$, and say that the noise
-happens to be 0. At that level, the denoiser of $\mathcal N(0, V)$ pulls it in to $V/(V+1)$ of its place.
+happens to be 0. At that level, signal and noise are equally strong, so data of variance $V$ is
+the share $V/(V+1)$ of what a denoiser sees. Its estimate is that share of the drawing's place.
 
 | | its estimate | why |
 |---|---|---|
@@ -177,7 +178,8 @@ The next batch gets new goals. The loss is only a way to hand our direction to t
 
 ### Exercise (write, core): the student's loss
 
-Write those three steps for a batch, and take the mean.
+Write those three steps for a batch, and take the mean. `towards_real` is the teacher's estimate,
+$\hat x_0^\text{real}$, and `towards_drawn` is the critic's.
 """
 
 
@@ -266,8 +268,8 @@ r"""
 ### Exercise (find, core): a student that collapses
 
 Only the critic's loss is missing. The one below computes the right number. Yet in the short trial
-beneath it, the student learns to draw one and the same point from every noise, where there is not even any data. It should
-spread out towards the five modes. Find the fault and mend it, then run both cells again.
+beneath it, the student learns to draw the same point from every noise, in a place with no data. It
+should spread out towards the five modes. Find the fault and mend it, then run both cells again.
 """
 
 

@@ -127,14 +127,14 @@ thirty, point_starts = mixture.sample(30), torch.randn(1000, 2)
 copied_points = run(perfect(thirty), point_starts, 1000)
 show.figure(
     show.cloud(thirty, "the training set"),
-    show.cloud(copied_points, f"1,000 samples, {data_x0.whose} denoiser"),
+    show.cloud(copied_points, f"{data_x0.whose} samples"),
     show.cloud(run(mixture.denoiser, point_starts, 100), "what we wanted"),
     alt="Thirty training points. A thousand samples land on those same thirty points, and do not fill the clusters.",
 )
 
 # %% [markdown]
 r"""
-There really are 1,000 points in the middle panel. As the noise goes to 0, the nearest training
+There are 1,000 samples in the middle panel. As the noise goes to 0, the nearest training
 point takes all of the weight. The same happens with digits, where each label has about 6,000
 training images:
 """
@@ -164,7 +164,8 @@ One part of the picture may now follow one training digit, and another part anot
 
 The squared distance between two pictures is a sum over all their pixels. All that changes is that
 each pixel now takes that sum over its own square window. `my_window_sums` is meant to do so, and
-`local` beneath it is the perfect denoiser with that one change.
+`local` beneath it is the perfect denoiser with that one change. It sums by a matrix product: for
+example, $(1, 1, 1, 0, 0)$ times five numbers is the sum of the first three.
 
 With a window of 11 it should draw whole strokes. But look at the picture: the digits are torn. The
 way in which they are torn tells you the fault. Mend it, and run both cells again.
@@ -386,7 +387,8 @@ show.figure(
 
 # %% [markdown]
 r"""
-Shift a copy by two pixels and it passes as new. So a test of pixels can prove that a model copies,
+The test catches the exact and the noisy copies, and lets the unseen digits pass. But shift a copy by
+two pixels, and it too passes as new. So a test of pixels can prove that a model copies,
 and never that it does not.
 
 ### Measured: a real network, with less data

@@ -57,13 +57,14 @@ def examine_on(mixture: Mixture, answer: Function) -> None:
                 (x - start).std() < 0.3
             ),
             "The points fly off. Either they walk downhill, or h is too long for the narrow bumps "
-            "at low noise: let it shrink with the level.": not x.abs().max() < 10,
-            "The points end on the peaks. Each step needs noise of variance 2h, drawn anew for "
-            "every point.": width < 0.8,
+            "at low noise: let it shrink with the level's noise variance.": not x.abs().max() < 10,
+            "The points huddle on the peaks. Each step needs Gaussian noise of variance 2h, drawn "
+            "anew for every point with torch.randn_like.": width < 0.8,
             f"{too_wide} Each step needs new Gaussian noise of variance 2h, and an h that is "
             "a small part of the level's noise variance.": width > 1.3,
             f"A mode's share is off by {share_gap:.0%}. The shares are settled at high noise, "
-            "where h must be long enough for a point to cross between modes.": share_gap > 0.06,
+            "where h must be long enough for a point to cross between modes: let it grow with "
+            "the level's noise.": share_gap > 0.06,
         }
     )
 

@@ -65,6 +65,12 @@ def examine_crowd(answer: Function) -> None:
             "the clean points, and give it what the teacher gets.": share_gap > 0.04,
         }
     )
+    after = answer(exact_denoiser(points), points.clone(), levels[70:72])
+    if (after - points).std() > 0.05:
+        raise Fault(
+            "A crowd that is already the teacher's data should stay where it is, and yours moves. "
+            "Give both denoisers the same noisy points, and add the difference to the clean ones."
+        )
 
 
 def v_loss(critic: Network, drawn: Tensor, eps: Tensor, level: Level) -> Tensor:
