@@ -1,4 +1,5 @@
 import dataclasses
+import importlib
 import os
 import subprocess
 import sys
@@ -46,6 +47,7 @@ def old_card(monkeypatch):
         if device != "cpu":
             raise RuntimeError("CUDA error: no kernel image is available\nCompile with …")
 
+    importlib.import_module("torchvision")  # doctor imports it, which needs the real device_count
     monkeypatch.delenv("DIFFUSION_DEVICE")
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
