@@ -21,6 +21,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 TEACHING = ROOT / ".venv-teaching"  # nbgrader adds menus to JupyterLab, so it lives apart
+OLDEST_PYTHON = (3, 15)
 
 NO_VENV = """Python could not make an environment; its reason is above.
 On Debian and Ubuntu, `sudo apt install python3-venv` mends this."""
@@ -53,7 +54,9 @@ def works(venv: Path, *arguments: str) -> bool:
 
 
 def worth_keeping(venv: Path) -> bool:
-    """Not if another Python made it and got no torch: that Python may be why."""
+    """Not if its Python is too old, or is another that got no torch: that Python may be why."""
+    if not works(venv, "-c", "import sys; sys.exit(sys.version_info < " + str(OLDEST_PYTHON) + ")"):
+        return False
     same_python = "import sys; sys.exit(sys.version != " + ascii(sys.version) + ")"
     has_torch = any(venv.glob("[Ll]ib/**/site-packages/torch-*.dist-info"))
     return works(venv, "-m", "pip", "--version") and (has_torch or works(venv, "-c", same_python))
@@ -113,9 +116,9 @@ def with_own_folder(words: "list[str]") -> "list[str]":
 
 def check_computer() -> None:
     """Stop before the download if the course could not run after it."""
-    if sys.version_info < (3, 11):  # noqa: UP036
+    if sys.version_info < OLDEST_PYTHON:
         sys.exit(
-            "The course needs Python 3.11 or later, and this is " + sys.version.split()[0] + ". "
+            "The course needs Python 3.15 or later, and this is " + sys.version.split()[0] + ". "
             "Get one from https://www.python.org/downloads/"
         )
     if sys.platform == "win32":

@@ -86,7 +86,7 @@ class Schedule:
             raise ValueError(f"this schedule's ᾱ runs from {falling[0]:.6g} to {falling[-1]:.3g}")
         return self.level(torch.as_tensor(np.interp(-wanted, -falling, range(self.T))))
 
-    def levels(self, steps: int, spacing: "str | Spacing" = "even") -> list[Level]:
+    def levels(self, steps: int, spacing: str | Spacing = "even") -> list[Level]:
         """A way down in `steps` strides, from the noisiest level to CLEAN.
 
         `spacing` says where the steps fall: "even" in t, "log-snr", or a function of your own.

@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -26,7 +26,6 @@ class Batch(NamedTuple):
 
 
 Loss = Callable[[Network, Batch], Tensor]
-Module = TypeVar("Module", bound=nn.Module)
 
 
 def fit(
@@ -121,7 +120,7 @@ def cosine_decay(peak: float, steps: int) -> Callable[[int], float]:
     return lambda step: peak * (1 + math.cos(math.pi * step / steps)) / 2
 
 
-class EMA(Generic[Module]):
+class EMA[Module: nn.Module]:
     """A moving average of a network's weights, kept in a copy of it."""
 
     def __init__(self, network: Module, decay: float) -> None:

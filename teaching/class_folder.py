@@ -73,7 +73,7 @@ def is_as_released(path: Path) -> bool:
     try:
         cells = nbformat.read(path, as_version=4).cells
         return all(role(cell)["checksum"] == compute_checksum(cell) for cell in cells)
-    except (ValueError, KeyError):
+    except ValueError, KeyError:
         return False
 
 

@@ -82,7 +82,7 @@ def read_upload(path: Path) -> NotebookNode:
     except json.JSONDecodeError as error:
         fault = f"its JSON breaks at line {error.lineno}" if error.doc else "it is empty"
         raise ValueError(f"not a notebook, or cut short: {fault}") from None
-    except (ValueError, AttributeError, TypeError, RecursionError, nbformat.ValidationError):
+    except ValueError, AttributeError, TypeError, RecursionError, nbformat.ValidationError:
         raise ValueError("not a notebook; unpack it if it is an archive") from None
 
 

@@ -31,6 +31,8 @@ class Laptop:
             python.parent.mkdir(parents=True, exist_ok=True)
             python.touch()
             self.has_pip, self.made_by = True, sys.version
+        if "sys.version_info <" in words:
+            return int(self.made_by.startswith("3.11"))
         if words.startswith("-c import sys"):
             return int(ascii(self.made_by) not in words)
         if words in ("-m pip --version", "-c "):
@@ -82,7 +84,7 @@ def test_an_interrupted_install_recovers(laptop, tmp_path):
     laptop.online = False
     with pytest.raises(SystemExit, match="No network"):
         laptop.run()
-    packages = tmp_path / ".venv/lib/python3.11/site-packages"
+    packages = tmp_path / ".venv/lib/python3.15/site-packages"
     for name in "half-1.dist-info/METADATA", "whole-1.dist-info/INSTALLER":
         (packages / name).parent.mkdir(parents=True)
         (packages / name).touch()
@@ -91,11 +93,19 @@ def test_an_interrupted_install_recovers(laptop, tmp_path):
     assert [path.name for path in packages.iterdir()] == ["whole-1.dist-info"]
 
 
+def test_an_environment_of_too_old_a_python_is_made_again_though_it_has_torch(laptop, tmp_path):
+    laptop.run()
+    laptop.made_by = "3.11.7"
+    (tmp_path / ".venv/lib/python3.11/site-packages/torch-2.14.1.dist-info").mkdir(parents=True)
+    (tmp_path / "requirements.txt").write_text("the next release's")
+    assert laptop.run("doctor") == ["venv --clear", "pip install", "diffusion_lib doctor"]
+
+
 def test_an_old_python_is_told_so(laptop, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(SystemExit) as stop:
         patch.setattr(sys, "version_info", (3, 10, 0))
         laptop.run()
-    assert "3.11 or later" in str(stop.value) and laptop.started == []
+    assert "3.15 or later" in str(stop.value) and laptop.started == []
 
 
 @pytest.mark.parametrize(("has_torch", "remade"), [(False, ["venv --clear"]), (True, [])])

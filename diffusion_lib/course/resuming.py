@@ -9,7 +9,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NoReturn, ParamSpec, TypeVar
+from typing import Any, NoReturn
 
 import torch
 from greenlet import getcurrent, greenlet
@@ -18,9 +18,6 @@ from IPython.core.getipython import get_ipython
 from diffusion_lib.course.ingredients import checksum
 from diffusion_lib.runtime.arguments import require_whole
 from diffusion_lib.runtime.stopping import Stopped, StopRequest, on_interrupt
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 
 class Run(greenlet):
@@ -46,7 +43,9 @@ paused: dict[str, Run] = {}
 finished: dict[str, tuple[Any, str]] = {}  # the result, and its checksum when it was new
 
 
-def resumable(training: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def resumable[**Arguments, Result](
+    training: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]:
     """Decorate a notebook's function that makes a network, trains it and returns the result.
 
     ■ pauses it at its next `may_stop`, and ends the cell and Run All with one sentence. Called

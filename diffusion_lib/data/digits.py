@@ -19,7 +19,7 @@ def read_idx(name: str, header: int, shape: tuple[int, ...]) -> Tensor:
     try:
         values = np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=header)
         return torch.from_numpy(values.reshape(shape).copy())
-    except (OSError, EOFError, ValueError, zlib.error):
+    except OSError, EOFError, ValueError, zlib.error:
         raise ValueError(f"{path} is missing or damaged: {RESTORE}") from None
 
 

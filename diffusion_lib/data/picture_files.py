@@ -66,7 +66,7 @@ def read_file(path: Path, size: int, white: int | None = None) -> Square | str:
                 return to_square(image, size, white)
     except UnknownLook as error:
         raise UnknownLook(f"{str(path)!r}: {error}; save it with 8 bits, or move it out") from None
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+    except Image.DecompressionBombError, Image.DecompressionBombWarning:
         return TOO_LARGE
     except PermissionError as error:
         return str(error.strerror)

@@ -39,7 +39,7 @@ class Mixture:
         """The fraction of the points in each mode."""
         return self.mode_of(x).bincount(minlength=len(self.means)) / len(x)
 
-    def only(self, modes: list[int]) -> "Mixture":
+    def only(self, modes: list[int]) -> Mixture:
         """The distribution of the points that come from these modes."""
         return Mixture(self.means[modes], self.std, self.weights[modes] / self.weights[modes].sum())
 

@@ -64,14 +64,14 @@ class Rescaled(Codec):
             self.register_buffer(name, torch.zeros(tuple(shape), dtype=torch.float64))
 
     @classmethod
-    def standardising(cls, rows: Tensor) -> "Rescaled":
+    def standardising(cls, rows: Tensor) -> Rescaled:
         """Each column gets mean 0 and variance 1."""
         codec = cls(rows.shape[1:], rows.dtype == torch.float64)
         codec.spread, codec.centre = torch.std_mean(rows.double(), 0, correction=0)
         return codec
 
     @classmethod
-    def spanning(cls, pictures: Tensor) -> "Rescaled":
+    def spanning(cls, pictures: Tensor) -> Rescaled:
         """Each channel runs from −1 to 1."""
         low, high = (f((0, 2, 3)).double().view(-1, 1, 1) for f in (pictures.amin, pictures.amax))
         codec = cls(low.shape, pictures.dtype == torch.float64)

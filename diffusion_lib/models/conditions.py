@@ -115,7 +115,7 @@ class Vectors(Condition):
         try:
             given = labels.detach().cpu() if isinstance(labels, Tensor) else labels
             rows = torch.from_numpy(np.asarray(given).astype(float))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             rows = torch.tensor(torch.nan)
         rows = torch.atleast_1d(rows)
         if rows.ndim == 1 and len(rows) % self.size == 0:  # as the command gives them

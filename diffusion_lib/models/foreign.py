@@ -152,6 +152,6 @@ def read_config(folder: Path, part: str) -> dict[str, Any]:
         if path.is_file():
             try:
                 return dict(json.loads(path.read_bytes()))
-            except (ValueError, TypeError):
+            except ValueError, TypeError:
                 raise ValueError(f"{path} is damaged: it is not a config in JSON") from None
     return {}

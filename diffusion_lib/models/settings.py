@@ -21,7 +21,7 @@ class Settings:
     autoguidance: float = 1.0  # above 1, push away from the model's early network
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Settings":
+    def from_json(cls, stored: dict[str, Any]) -> Settings:
         values: dict[str, Any] = {
             k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()
         }

@@ -2,14 +2,11 @@
 
 import numbers
 from collections.abc import Mapping
-from typing import TypeVar
-
-Choice = TypeVar("Choice")
 
 MAX_SEED = 2**32 - 1
 
 
-def choose(what: str, name: str, choices: Mapping[str, Choice]) -> Choice:
+def choose[Choice](what: str, name: str, choices: Mapping[str, Choice]) -> Choice:
     if not isinstance(name, str) or name not in choices:
         raise ValueError(f"no {what} {name!r}; choose from {', '.join(choices)}")
     return choices[name]

@@ -64,7 +64,7 @@ def read_tensors(path: Path, kind: str) -> tuple[Tensors, Description]:
             # Cloned, so that no tensor keeps the file mapped while it is replaced.
             tensors = {name: file.get_tensor(name).clone() for name in file.offset_keys() if ours}
             newer, finite = version > FORMAT, all_finite(tensors)
-    except (safetensors.SafetensorError, ValueError, TypeError, RuntimeError):
+    except safetensors.SafetensorError, ValueError, TypeError, RuntimeError:
         raise ValueError(f"{path} is cut short, or is not a safetensors file: {remedy}") from None
     except OSError:
         raise ValueError(f"{path} is missing or unreadable: {remedy}") from None

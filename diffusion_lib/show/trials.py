@@ -161,7 +161,7 @@ class Trial:
         }
         return {name: found for name, found in values.items() if found}
 
-    def grid(self, down: str, across: str) -> list[list["Trial"]]:
+    def grid(self, down: str, across: str) -> list[list[Trial]]:
         values = self.sweep_values()
         if down == across or not {down, across} <= set(values):
             raise ValueError(f"sweep two different settings among {', '.join(values)}")

@@ -40,7 +40,7 @@ class Examples(NamedTuple):
         """What tells this data from any other."""
         return [fingerprint(self.values, self.conditions), *self.condition.names]
 
-    def in_the_rows_of(self, network: Any) -> "Examples":
+    def in_the_rows_of(self, network: Any) -> Examples:
         """To fine-tune a network of ours on some of its numbered classes, each keeps its row."""
         rows: Any = network.config["classes"] if isinstance(network, UNet | MLP) else 0
         every = [str(number) for number in range(rows)]

@@ -16,7 +16,7 @@ Start every lesson in the same way. It works before you have answered anything.
 """
 
 # %%
-# No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
+# No diffusion_lib, as on a hosted service? Upload the course's wheel, and `%pip install` that file.
 import torch
 from ipywidgets import Dropdown
 

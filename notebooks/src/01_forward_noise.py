@@ -7,7 +7,7 @@ way there, and we have only its two ends.
 """
 
 # %% slides=["We have only the two ends"]
-# No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
+# No diffusion_lib, as on a hosted service? Upload the course's wheel, and `%pip install` that file.
 import torch
 from torch.nn import functional as F
 

@@ -7,7 +7,7 @@ hardly decides anything. Every run below starts from the *same* noise.
 """
 
 # %% slides=["One start, eight different digits"]
-# No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
+# No diffusion_lib, as on a hosted service? Upload the course's wheel, and `%pip install` that file.
 import torch
 from ipywidgets import FloatSlider, SelectionSlider
 

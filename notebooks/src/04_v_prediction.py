@@ -7,7 +7,7 @@ that label. Here is what our $\varepsilon$-model says at $t = 999$, with the cli
 """
 
 # %% slides=["A tiny loss, and a poor picture"]
-# No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
+# No diffusion_lib, as on a hosted service? Upload the course's wheel, and `%pip install` that file.
 import torch
 from ipywidgets import IntSlider
 

@@ -6,7 +6,7 @@ Here is a digit at evenly spaced times of the linear schedule.
 """
 
 # %% slides=["Where does the linear schedule spend its time?"]
-# No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
+# No diffusion_lib, as on a hosted service? Upload the course's wheel, and `%pip install` that file.
 import torch
 from ipywidgets import FloatSlider
 

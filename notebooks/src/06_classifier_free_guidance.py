@@ -7,7 +7,7 @@ that a classifier finds least like what we asked for.
 """
 
 # %% slides=["The ten worst of 300"]
-# No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
+# No diffusion_lib, as on a hosted service? Upload the course's wheel, and `%pip install` that file.
 import torch
 from ipywidgets import Dropdown, FloatSlider
 

@@ -7,7 +7,7 @@ beside the one that you have been using.
 """
 
 # %% slides=["Before and after training"]
-# No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
+# No diffusion_lib, as on a hosted service? Upload the course's wheel, and `%pip install` that file.
 import copy
 import math
 

@@ -11,7 +11,7 @@ Here it is for our five modes, with every arrow drawn at one length. Drag toward
 """
 
 # %% tags=["thumbnail"] slides=["Where does the score point?"]
-# No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
+# No diffusion_lib, as on a hosted service? Upload the course's wheel, and `%pip install` that file.
 import torch
 from ipywidgets import FloatSlider
 from torch.nn import functional as F

@@ -8,7 +8,7 @@ exact denoiser, so that no network is to blame.
 """
 
 # %% slides=["Long steps cut corners"]
-# No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
+# No diffusion_lib, as on a hosted service? Upload the course's wheel, and `%pip install` that file.
 from functools import partial
 
 import torch

@@ -7,7 +7,7 @@ shortest way is a line.
 """
 
 # %% slides=["Why turn?"]
-# No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
+# No diffusion_lib, as on a hosted service? Upload the course's wheel, and `%pip install` that file.
 import torch
 from ipywidgets import SelectionSlider
 

@@ -7,7 +7,7 @@ sketch into handwriting, and write another digit in the same hand.
 """
 
 # %% slides=["Jobs that the model was never trained for"]
-# No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
+# No diffusion_lib, as on a hosted service? Upload the course's wheel, and `%pip install` that file.
 import torch
 from ipywidgets import Dropdown, FloatSlider, IntSlider
 from torch.nn import functional as F

@@ -6,7 +6,7 @@ Here is our best model with fewer and fewer steps.
 """
 
 # %% slides=["One step gives the average"]
-# No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
+# No diffusion_lib, as on a hosted service? Upload the course's wheel, and `%pip install` that file.
 from functools import partial
 
 import torch

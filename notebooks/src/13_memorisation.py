@@ -7,7 +7,7 @@ above the most similar of the 60,000 training digits.
 """
 
 # %% slides=["Are the digits new?"]
-# No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
+# No diffusion_lib, as on a hosted service? Upload the course's wheel, and `%pip install` that file.
 import torch
 
 import diffusion_lib as dl

@@ -14,7 +14,7 @@ you do, we use a made-up folder of coloured shapes.
 """
 
 # %% slides=["Look at the data first"]
-# No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
+# No diffusion_lib, as on a hosted service? Upload the course's wheel, and `%pip install` that file.
 import sys
 import tempfile
 from contextlib import redirect_stderr

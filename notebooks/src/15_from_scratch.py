@@ -8,7 +8,7 @@ these:
 """
 
 # %% slides=["First these"]
-# No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
+# No diffusion_lib, as on a hosted service? Upload the course's wheel, and `%pip install` that file.
 import torch
 from ipywidgets import Dropdown, FloatSlider
 from torch import nn  # noqa: F401

@@ -11,7 +11,7 @@ proportional to $\exp\big(-(x-\mu)^2/2\sigma^2\big)$, and you draw from it as $\
 """
 
 # %%
-# No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
+# No diffusion_lib, as on a hosted service? Upload the course's wheel, and `%pip install` that file.
 import torch
 from torch.distributions import Normal
 

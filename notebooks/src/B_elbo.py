@@ -10,7 +10,7 @@ You need lesson 02, and KL divergence from [appendix A](A_probability.ipynb). **
 """
 
 # %% tags=["thumbnail"] slides=["The true label denoises best"]
-# No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
+# No diffusion_lib, as on a hosted service? Upload the course's wheel, and `%pip install` that file.
 import torch
 from ipywidgets import IntSlider
 

@@ -12,7 +12,7 @@ among the models when you run the cell; for one that is elsewhere, write
 """
 
 # %% tags=["thumbnail"]
-# No diffusion_lib, as on Colab? Upload the course's wheel, and `%pip install` that file first.
+# No diffusion_lib, as on a hosted service? Upload the course's wheel, and `%pip install` that file.
 from diffusion_lib import show
 
 playground = show.playground()

@@ -28,5 +28,5 @@ def call(function: Function, arguments: Case, dtype: torch.dtype | None = None) 
         return result
     try:
         return torch.as_tensor(result, dtype=dtype)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise Fault(f"Return one tensor, not a {type(result).__name__}.") from None

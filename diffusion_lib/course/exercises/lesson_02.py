@@ -137,7 +137,7 @@ def examine_training(answer: Function) -> None:
             ),
             f"Asked for {STEPS} steps, you took {len(used)}.": len(used) != STEPS,
             "Each step must use its own batch's gradient: call zero_grad(), backward() and step(), "
-            "in that order.": not all(map(torch.allclose, used, gradients)),
+            "in that order.": not all(map(torch.allclose, used, gradients, strict=False)),
             "Return a list of plain numbers, with each step's `loss.item()`.": not (
                 isinstance(losses, list | tuple)
                 and [isinstance(loss, float) for loss in losses] == [True] * STEPS
