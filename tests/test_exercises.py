@@ -145,6 +145,26 @@ def test_other_wrong_answers_are_explained(answer, message):
     assert not verdict.passed and re.search(message, verdict.message)
 
 
+def step_in_floats(x_t, x0, a, to, z, alpha=lambda a, to: a / to, beta=lambda a, alpha: 1 - alpha):
+    alpha = alpha(a, to)
+    beta = beta(a, alpha)
+    mean = (math.sqrt(to) * beta * x0 + math.sqrt(alpha) * (1 - to) * x_t) / (1 - a)
+    return mean + math.sqrt(beta * (1 - to) / (1 - a)) * z
+
+
+@pytest.mark.parametrize(
+    ("name", "answer", "advice"),
+    [
+        ("reverse_step", step_in_floats, "Correct"),
+        ("reverse_step", lambda *given: step_in_floats(*given, lambda a, to: to / a), "upside"),
+        ("reverse_step", lambda *given: step_in_floats(*given, beta=lambda a, _: 1 - a), "so far"),
+        ("film", lambda h, scale, shift: h * (1 + scale) + shift, "two more axes"),
+    ],
+)
+def test_advice_fits_the_exercise(name, answer, advice):
+    assert advice in judge(EXERCISES[name], answer).message
+
+
 def test_a_loss_must_carry_a_gradient():
     verdict = judge(EXERCISES["noise_loss"], lambda n, b: with_mse_loss(n, b).detach())
     assert "No gradient" in verdict.message

@@ -4,6 +4,7 @@ import torch
 from diffusion_lib.course.checks import judge
 from diffusion_lib.course.exercises import EXERCISES
 from diffusion_lib.course.exercises.kinds import Exercise, Planted, Stage, merged, refuse
+from diffusion_lib.schedules import add_noise
 
 
 def step(x, beta):
@@ -29,16 +30,22 @@ def one_z(x, betas, t):
 
 
 def shaped(shape):
-    def batch(x0, eps, betas, t):
-        a = shape(torch.cumprod(1 - betas, dim=0)[t])
+    def batch(x0, eps, schedule, t):
+        a = shape(schedule.alpha_bars[t].float())
         return a**0.5 * x0 + (1 - a) ** 0.5 * eps
 
     return batch
 
 
-def one_at_a_time(x0, eps, betas, t):
-    jump = EXERCISES["jump"].solution
-    return torch.stack([jump(x0[i], eps[i], betas, int(t[i])) for i in range(len(t))])
+def one_at_a_time(x0, eps, schedule, t):
+    return torch.stack([add_noise(x0[i], eps[i], schedule.level(t[i])) for i in range(len(t))])
+
+
+def jumping(alpha_bar):
+    def jump(x0, eps, betas, t):
+        return alpha_bar(betas, t).sqrt() * x0 + (1 - alpha_bar(betas, t)).sqrt() * eps
+
+    return jump
 
 
 @pytest.mark.parametrize(
@@ -49,6 +56,7 @@ def one_at_a_time(x0, eps, betas, t):
         ("chain", looping(lambda x, b: x.mul_((1 - b) ** 0.5).add_(torch.randn(x.shape) * b**0.5))),
         ("noisy_batch", shaped(lambda a: a[:, None, None, None])),
         ("noisy_batch", one_at_a_time),
+        ("noisy_batch", lambda x0, eps, s, t: add_noise(x0, eps, s.level(t[:, None, None, None]))),
         ("averaged", lambda a, n: a / (a + (1 - a) / n)),
         ("averaged", lambda a, n: (a.logit() + torch.tensor(n).log()).sigmoid()),
     ],
@@ -77,7 +85,7 @@ def test_right_answers_in_other_styles_pass(name, answer):
         ("noisy_batch", shaped(lambda a: a[:, None]), "each row"),
         ("noisy_batch", shaped(lambda a: a[:, None, None]), "shape"),
         ("noisy_batch", shaped(lambda a: a.view(4, 1, 1, 1)), "any number"),
-        ("noisy_batch", shaped(lambda a: a.view(28, 1, 1, 1)), "is invalid"),
+        ("noisy_batch", shaped(lambda a: a.view(28, 1, 1, 1)), "any number"),
         ("averaged", lambda a, n: a / ((1 - a) / n), "Turn it back"),
         ("averaged", lambda a, n: a / (a + (1 - a) / n**0.5), "standard deviation"),
         ("averaged", lambda a, n: a, "you give"),
@@ -86,6 +94,14 @@ def test_right_answers_in_other_styles_pass(name, answer):
 def test_a_slip_is_named(name, answer, advice):
     message = judge(EXERCISES[name], answer).message
     assert message.startswith("✗") and advice in message, message
+
+
+@pytest.mark.parametrize(
+    "alpha_bar", [lambda b, t: (1 - b).cumprod(0), lambda b, t: (1 - b[: t + 1]).cumprod(0)]
+)
+def test_an_exercises_own_advice_on_an_error_replaces_the_general_advice(alpha_bar):
+    message = judge(EXERCISES["jump"], jumping(alpha_bar)).message
+    assert "take entry t" in message and "at: return" in message and "None" not in message
 
 
 @pytest.mark.parametrize("name", [name for name in EXERCISES if EXERCISES[name].planted])

@@ -55,6 +55,12 @@ def listed(denoiser, x, schedule, stride):
     return by_library(denoiser, x, [*map(schedule.level, range(999, -1, -stride)), CLEAN])
 
 
+def past_the_end(denoiser, x, schedule, stride):
+    for t in range(999, -1, -stride):
+        x = plain(denoiser, x, schedule.level(t), schedule.level(t - stride) if t else CLEAN)
+    return x
+
+
 def ending_at_zero(denoiser, x, schedule, stride):
     for t in range(999, -1, -stride):
         x = plain(denoiser, x, schedule.level(t), schedule.level(max(t - stride, 0)))
@@ -81,6 +87,7 @@ def test_right_answers_in_other_styles_pass(name, answer):
     [
         ("skipping", lambda d, x, s, stride: listed(d, x, s, 50), "not right yet"),
         ("skipping", ending_at_zero, "must land on CLEAN"),
+        ("skipping", past_the_end, "no such t"),
         ("invert", by_library, "went down"),
         ("invert", climbing(plain, lambda levels: levels[:0:-1]), "stop short"),
         ("invert", climbing(plain, lambda levels: levels[-2::-1]), "first step"),

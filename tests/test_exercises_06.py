@@ -92,6 +92,7 @@ def test_other_right_answers_pass(name, answer):
         ("hide_labels", a_fixed_share, "a draw of its own"),
         ("in_one_call", partial(labels_first, unconditional_half=0), "fault is still there"),
         ("in_one_call", in_two_calls, "one call"),
+        ("in_one_call", lambda *given: labels_first(*given[:-1], 1), "w does nothing"),
         ("guided_loop", partial(loop, slip="ahead"), "The last level is clean"),
         ("guided_loop", partial(loop, slip="wasteful"), "only at the levels that are guided"),
         ("guided_loop", partial(loop, slip="twice"), "at most once"),

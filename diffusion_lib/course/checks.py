@@ -26,6 +26,8 @@ ERROR_ADVICE = {  # a piece of an error's text, and what it means in an exercise
     "must match the size": "The shapes do not line up. `a[:, None]` adds an axis of length 1.",
     "not implemented for 'Long'": "That needs floats. `rand_like(a)` copies a's whole-number type: "
     "use `torch.rand(a.shape)`, or `a.float()`.",
+    "expected a nonnegative input": "That is the root of a negative number. Is a ratio upside "
+    "down, or a difference the wrong way round?",
     "bitwise_xor": "A power is written `**`, not `^`.",
     "for ^": "A power is written `**`, not `^`.",
     "inplace operation": "Write `h = h + …`, not `h += …`: the gradient needs the old value.",
@@ -95,7 +97,7 @@ def verdict_on(exercise: Exercise | Stage, answer: Callable[..., Any]) -> Verdic
     except Exception as error:
         if is_placeholder(error):
             return Verdict(False, "○ Not answered yet: your function raises NotImplementedError.")
-        return Verdict(False, f"✗ {explain(error)}")
+        return Verdict(False, f"✗ {explain(error, exercise.errors)}")
     return Verdict(True, f"Correct. {remark}" if remark else "Correct.")
 
 
@@ -114,7 +116,7 @@ def is_placeholder(error: Exception) -> bool:
     )
 
 
-def explain(error: Exception) -> str:
+def explain(error: Exception, own_advice: dict[str, str]) -> str:
     """The error, the learner's line that led to it, the inputs, and any advice."""
     text = str(error)
     if not isinstance(error, Fault):
@@ -122,5 +124,6 @@ def explain(error: Exception) -> str:
     frames = [pair for pair in traceback.walk_tb(error.__traceback__) if is_learners(pair[0])]
     lines = [frame.line for frame in traceback.StackSummary.extract(frames[-1:])]
     where = [f"at: {line}" for line in lines if line]
-    advice = [advice for piece, advice in ERROR_ADVICE.items() if piece in str(error)]
+    known = [*own_advice.items(), *ERROR_ADVICE.items()]
+    advice = [advice for piece, advice in known if piece in str(error)]
     return "\n  ".join([text, *where, *getattr(error, "__notes__", []), *advice[:1]])

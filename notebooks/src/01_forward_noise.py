@@ -232,7 +232,7 @@ def my_jump(x0, eps, betas, t):
 
 They use different random numbers, so they never give the same point. The claim is that they give
 the same *distribution*. Take a hard case, 50,000 one-pixel images that are all −2 or 2, and send
-them to $t = 300$ both ways.
+them to $t = 300$, where $\bar\alpha = 0.394$, both ways.
 """
 
 # %% slides=["The chain and the jump agree"]
@@ -251,11 +251,11 @@ show.figure(
 )
 
 # %%
-signal = (1 - betas[:301]).prod().sqrt()
+alpha_bar_300 = 0.394
 started_at_2 = {
     "301 steps": (by_chain[1::2].mean(), by_chain[1::2].std()),
     "one jump": (by_jump[1::2].mean(), by_jump[1::2].std()),
-    "the formula": (2 * signal, (1 - signal**2).sqrt()),
+    "the formula": (2 * alpha_bar_300**0.5, (1 - alpha_bar_300) ** 0.5),
 }
 show.table(["points that started at 2", "mean", "standard deviation"], started_at_2)
 
@@ -263,66 +263,11 @@ show.table(["points that started at 2", "mean", "standard deviation"], started_a
 r"""
 They agree to within the error of a sample this size. We will not run the chain forwards again.
 
-### Exercise (find, core): a spoilt batch
-
-Training takes a batch of images and gives **each image its own $t$**. The function below is meant
-to do that. It raises no error, and its formula is right. But look at the picture beneath it: the first
-digit should be clean, and the last pure noise. Find the fault, and mend it for a batch of any size.
-Then run both cells again.
-"""
-
-
-# %% tags=["exercise"]
-def my_noisy_batch(x0, eps, betas, t):
-    """x0 and eps have shape (images, 1, height, width). t holds one timestep for each image."""
-    alpha_bar = (1 - betas).cumprod(0)[t]
-    return alpha_bar.sqrt() * x0 + (1 - alpha_bar).sqrt() * eps
-
-
-noisy_batch = check("noisy_batch", my_noisy_batch)
-
-# %%
-batch, batch_t = mnist("test")[0][:28], torch.arange(28) * 37
-noised_batch = my_noisy_batch(batch, torch.randn_like(batch), betas, batch_t)
-show.digits(
-    {"clean": batch[::3], "noised": noised_batch[::3]},
-    [f"t = {t}" for t in batch_t[::3]],
-    alt="Ten of the batch's 28 digits. Until the fault is mended, each is clean at its left edge "
-    "and pure noise at its right, whatever its t.",
-)
-
-# %% [markdown]
-r"""
-<details><summary>Hint 1</summary>
-
-The noise does rise, but along what? Print the shapes of `alpha_bar` and `x0`.
-
-</details>
-<details><summary>Hint 2</summary>
-
-To multiply two tensors, PyTorch lines their shapes up from the *right*, and repeats any axis of
-length 1. Which axis of `x0` do the 28 values of `alpha_bar` meet? Which should they meet?
-
-</details>
-<details><summary>Solution</summary>
-
-```python
-def my_noisy_batch(x0, eps, betas, t):
-    alpha_bar = (1 - betas).cumprod(0)[t].view(-1, 1, 1, 1)
-    return alpha_bar.sqrt() * x0 + (1 - alpha_bar).sqrt() * eps
-```
-
-Shape `(28,)` met the last axis of `(28, 1, 28, 28)`, so each *column of pixels* had its own $t$.
-Shape `(28, 1, 1, 1)` meets the first axis. With 64 images you would have had an error; this fault
-is silent whenever two sizes happen to agree.
-
-</details>
-
 ## Signal and noise
 
 The library keeps the two weights together in a **level**, which `schedule.level(t)` gives you. `level.t` is
 its time, `level.signal` is $\sqrt{\bar\alpha_t}$
-and `level.noise` is $\sqrt{1-\bar\alpha_t}$. With those, the jump is one line.
+and `level.noise` is $\sqrt{1-\bar\alpha_t}$. Given a tensor of times, these are tensors of the same shape. With them, the jump is one line.
 """
 
 # %%
@@ -351,6 +296,61 @@ show.figure(
 r"""
 No step replaces more than 2% of the variance, but the steps compound. Signal and noise are equal at about
 $t = 260$, and by the end the SNR has fallen from 10,000 to 0.00004.
+
+### Exercise (find, core): a spoilt batch
+
+Training takes a batch of images and gives **each image its own $t$**. The function below is meant
+to do that. It raises no error, and its formula is right. But look at the picture beneath it: the first
+digit should be clean, and the last pure noise. Find the fault, and mend it for a batch of any size.
+Then run both cells again.
+"""
+
+
+# %% tags=["exercise"]
+def my_noisy_batch(x0, eps, schedule, t):
+    """x0 and eps have shape (images, 1, height, width). t holds one time for each image."""
+    level = schedule.level(t)
+    return level.signal * x0 + level.noise * eps
+
+
+noisy_batch = check("noisy_batch", my_noisy_batch)
+
+# %%
+batch, batch_t = mnist("test")[0][:28], torch.arange(28) * 37
+noised_batch = my_noisy_batch(batch, torch.randn_like(batch), schedule, batch_t)
+show.digits(
+    {"clean": batch[::3], "noised": noised_batch[::3]},
+    [f"t = {t}" for t in batch_t[::3]],
+    alt="Ten of the batch's 28 digits. Until the fault is mended, each is clean at its left edge "
+    "and pure noise at its right, whatever its t.",
+)
+
+# %% [markdown]
+r"""
+<details><summary>Hint 1</summary>
+
+The noise does rise, but along what? Print the shapes of `level.signal` and `x0`.
+
+</details>
+<details><summary>Hint 2</summary>
+
+To multiply two tensors, PyTorch lines their shapes up from the *right*, and repeats any axis of
+length 1. Which axis of `x0` do the 28 values of `level.signal` meet? Which should they meet?
+
+</details>
+<details><summary>Solution</summary>
+
+```python
+def my_noisy_batch(x0, eps, schedule, t):
+    level = schedule.level(t.view(-1, 1, 1, 1))
+    return level.signal * x0 + level.noise * eps
+```
+
+Shape `(28,)` met the last axis of `(28, 1, 28, 28)`, so each *column of pixels* had its own $t$.
+Shape `(28, 1, 1, 1)` meets the first axis. With 64 images you would have had an error; this fault
+is silent whenever two sizes happen to agree.
+
+</details>
 
 ### Predict, then drag
 

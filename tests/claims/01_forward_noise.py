@@ -6,6 +6,7 @@ assert (by_chain.quantile(quantiles) - by_jump.quantile(quantiles)).abs().max() 
 moments = torch.tensor(list(started_at_2.values()))
 assert (moments - moments[-1]).abs().max() < 0.02
 
+assert abs(every.alpha_bar[300] - alpha_bar_300) < 5e-4
 assert every.snr[255] > 1 > every.snr[265]
 assert abs(every.snr[0] - 10_000) < 5 and abs(every.snr[-1] - 4e-5) < 1e-6
 

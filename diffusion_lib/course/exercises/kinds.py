@@ -43,6 +43,8 @@ class Exercise:
     tolerance: float = 1e-3  # absolute; it allows for float32, and for guards such as + 1e-8
     examine: Callable[[Function], None] | None = None  # a last test, which raises Fault
     planted: Planted | None = None
+    # A piece of an error's text, and what it means here. It replaces the general advice.
+    errors: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class Stage:
     examine: Callable[[Function], str | None]  # raises Fault, or may return a remark
     dtype: torch.dtype | None = None  # as for an Exercise
     planted: Planted | None = None
+    errors: dict[str, str] = field(default_factory=dict)  # as for an Exercise
 
 
 def merged(*tables: Mapping[str, Exercise | Stage]) -> dict[str, Exercise | Stage]:

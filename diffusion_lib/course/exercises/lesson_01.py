@@ -13,6 +13,7 @@ from diffusion_lib.course.exercises.kinds import (
     answered,
     refuse,
 )
+from diffusion_lib.schedules import Schedule, add_noise, linear
 
 BETAS = tensor([0.3, 0.1, 0.4, 0.2, 0.5])  # large and uneven, so that every step shows
 START, COPIES = 10.0, 20_000
@@ -103,36 +104,33 @@ def examine_chain(answer: Function) -> None:
         examine_spread(ends, t)
 
 
-def noisy_batch(x0: Tensor, eps: Tensor, betas: Tensor, t: Tensor) -> Tensor:
-    return mixed(x0, eps, (1 - betas).cumprod(0)[t].view(-1, 1, 1, 1))
-
-
-def mixed(x0: Tensor, eps: Tensor, alpha_bar: Tensor) -> Tensor:
-    return alpha_bar.sqrt() * x0 + (1 - alpha_bar).sqrt() * eps
+def noisy_batch(x0: Tensor, eps: Tensor, schedule: Schedule, t: Tensor) -> Tensor:
+    return add_noise(x0, eps, schedule.level(t.view(-1, 1, 1, 1)))
 
 
 def along(*shape: int) -> Function:
-    """A jump for a batch, whose ᾱs are given this shape."""
-    return lambda x0, eps, betas, t: mixed(x0, eps, (1 - betas).cumprod(0)[t].view(shape))
+    """A jump for a batch, whose levels are given this shape."""
+    return lambda x0, eps, schedule, t: add_noise(x0, eps, schedule.level(t.view(shape)))
 
 
-# As many images as rows and columns, so that ᾱ broadcasts along any axis with no error.
+# As many images as rows and columns, so that a weight broadcasts along any axis with no error.
 CUBES = torch.randn(2, 4, 1, 4, 4, generator=torch.Generator().manual_seed(1))
+ANY_NUMBER = "A batch can hold any number of images. In `view`, −1 stands for that number."
 NOISY_BATCH = Exercise(
     noisy_batch,
-    [(*CUBES, BETAS, tensor(t)) for t in ([0, 1, 2, 4], [3, 0, 4, 1], [2, 4, 0, 0])],
+    [
+        (*CUBES, linear(), tensor(t))
+        for t in ([0, 100, 300, 999], [400, 0, 700, 150], [250, 600, 0, 0])
+    ],
     {
         "Now each row of pixels has its own t. Each image should.": along(-1, 1),
         "Now every image has the first one's t. Each should have its own.": (
-            lambda x0, eps, betas, t: noisy_batch(x0, eps, betas, t[:1])
+            lambda x0, eps, schedule, t: noisy_batch(x0, eps, schedule, t[:1])
         ),
     },
-    edges={
-        "Right for this batch, but a batch can hold any number of images.": [
-            (*IMAGES[:2], BETAS, tensor([3, 1]))
-        ]
-    },
+    edges={ANY_NUMBER: [(*IMAGES[:2], linear(), tensor([400, 100]))]},
     planted=Planted(along(-1), "The images do not each have their own noise level."),
+    errors={"is invalid for input of size": ANY_NUMBER},
 )
 
 

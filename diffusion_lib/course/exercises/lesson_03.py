@@ -64,6 +64,10 @@ SKIPPING = Exercise(
         "That mends one stride only. It must work for any.": landing(lambda t, stride: t - 50),
     },
     planted=Planted(landing(lambda t, stride: t - 1), "With a stride above 1, noise is left over."),
+    errors={
+        "t must be from": "Each step lands on the next t that the loop visits. Where there is no "
+        "such t, it lands on CLEAN."
+    },
 )
 
 

@@ -91,6 +91,9 @@ IN_ONE_CALL = Exercise(
         "Now w = 0 ignores the label, but a larger w pushes away from it.": (
             lambda n, x, t, c, null, w: in_one_call(n, x, t, c, null, -w)
         ),
+        "Now it draws what is asked for, but w does nothing. It must still guide.": (
+            lambda n, x, t, c, null, w: n(x, t, c)
+        ),
     },
     examine=examine_calls,
     planted=Planted(

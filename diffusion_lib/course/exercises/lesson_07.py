@@ -153,6 +153,15 @@ def examine_small_unet(answer: Function) -> None:
 
 EXERCISES: dict[str, Exercise | Stage] = {
     "sinusoids": SINUSOIDS,
-    "small_unet": Stage(SmallUNet, examine_small_unet),
+    "small_unet": Stage(
+        SmallUNet,
+        examine_small_unet,
+        errors={
+            "must match the size": "The two tensors that you add differ in shape. Print both, and "
+            "compare them with the diagram. To halve or double exactly, a layer needs padding=1.",
+            "channels": "A layer was made for another number of channels than it gets. The "
+            "diagram gives the number at each end of each arrow.",
+        },
+    ),
     "mended_attention": MENDED_ATTENTION,
 }

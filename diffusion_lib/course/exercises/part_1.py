@@ -113,6 +113,10 @@ JUMP = Exercise(
     },
     edges={AT_THE_ENDS: [(10 * A, 10 * B, LINEAR_BETAS, t) for t in (0, 300, 999)]},
     linear_in=("x0", "eps"),
+    errors={
+        "must match the size": "Each weight is one number, and yours is a row. `cumprod` gives "
+        "the ᾱ of every step: take entry t."
+    },
 )
 
 
@@ -251,6 +255,11 @@ REVERSE_STEP = Exercise(
             lambda alpha, a, to: (a.sqrt() * (1 - alpha), alpha.sqrt() * (1 - to))
         ),
         "α is upside down: α = ᾱ/ᾱ′, which is below 1.": upside_down,
+        "β is one step's variance, 1 − α with α = ᾱ/ᾱ′. You used 1 − ᾱ, all the noise so far.": (
+            lambda x_t, x0, a, to, z: (
+                to.sqrt() * x0 + (a / to).sqrt() * (1 - to) / (1 - a) * x_t + (1 - to).sqrt() * z
+            )
+        ),
     },
     edges={AT_THE_ENDS: [(A, B, *stride, Z) for stride in END_STRIDES]},
     linear_in=("x_t", "x0", "z"),

@@ -62,6 +62,10 @@ FILM = Exercise(
         "The scale is right. Now add the shift.": lambda h, scale, shift: film(h, scale, 0 * shift),
         "Put brackets round 1 + scale.": lambda h, scale, shift: film(h, 0 * scale, scale + shift),
     },
+    errors={
+        "must match the size": "PyTorch lines shapes up from the right. Give scale and shift two "
+        "more axes at the end, for the rows and the columns: each None in an index adds one."
+    },
 )
 
 
