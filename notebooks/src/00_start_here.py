@@ -54,9 +54,10 @@ show.explore(generate, button="Generate", digit=Dropdown(options=range(10), valu
 
 # %% [markdown]
 r"""
-The **noisy image** starts as 784 random numbers. At each step a neural network looks at it and
-guesses the clean picture underneath: that is the **estimate of x0**. The image is moved a little
-towards the guess, and the network looks again.
+The **noisy image** starts as 784 random numbers, one for each of its 28 × 28 pixels. At each step a
+neural network looks at it and guesses the clean picture underneath. That picture is called x0, so the guess is the
+**estimate of x0**. The image is moved a little towards the guess, and the network looks again. The
+*time* $t$ says how much noise is left, and counts down from 999.
 
 **Predict, then drag.** At the very first step there is nothing in the noise to find. What can the
 network's guess look like? Press Generate a few times, and each time drag to the far left.
@@ -111,7 +112,7 @@ gold pieces that plug into them:
 | **schedule** | how much of the image is left at time $t$ | linear, in [01](01_forward_noise.ipynb) | cosine, in [05](05_cosine_schedule.ipynb) |
 | **target** | what the network predicts | the noise, in [02](02_ddpm.ipynb) | the image, or a mix called $v$, in [04](04_v_prediction.ipynb) |
 | **step** | how to get from one noise level to the next | DDPM, in [02](02_ddpm.ipynb) | DDIM, in [03](03_ddim.ipynb) |
-| **guidance** | how hard to push towards a label | none | classifier-free, in [06](06_classifier_free_guidance.ipynb) |
+| **guidance** | how hard to push towards the *label*, the digit that you ask for | none | classifier-free, in [06](06_classifier_free_guidance.ipynb) |
 
 ## Where the course goes
 

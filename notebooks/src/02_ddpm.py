@@ -195,7 +195,9 @@ print(
     f"trained with {noise_loss.whose} loss: {test_losses[-1]:.3f}; best possible: {best_loss:.3f}"
 )
 show.figure(
-    show.curves(watched, {"network": test_losses}, "step", "loss", floor=("exact", best_loss)),
+    show.curves(
+        watched, {"network": test_losses}, "step", "loss", floor=("exact", best_loss), ylim=(0, 1)
+    ),
     show.curves(watched, {"gap": gaps}, "step", "squared gap to the exact denoiser", log="y"),
     alt="The loss levels off just above the exact denoiser's, while the gap between them keeps falling.",
 )
@@ -220,7 +222,7 @@ In words: $\hat x_0$ is the average of all the data that could have led here, ea
 likely that is. The spread around that average is loss that no training can remove.
 
 So $\hat\varepsilon$ is not random at all. It is a smooth field of arrows, and they point *away* from
-the data, since that is the way the noise must have pushed.
+the data, since that is the way the noise must have pushed. (The grey points are the data, noised to this level.)
 """
 
 # %% tags=["thumbnail"] slides=["The predicted noise points away from the data"]
@@ -387,7 +389,7 @@ points that could lie behind a noisy one. If you come back later, choose Run All
 ### Why not go back in one go?
 
 We have $\hat x_0$. Why not draw noise, ask for $\hat x_0$, and stop? Try it from three levels, with
-the exact denoiser so that the network cannot be blamed.
+the exact denoiser so that the network cannot be blamed. From here on, grey points are the clean data, for comparison.
 """
 
 
@@ -431,9 +433,9 @@ Gaussian, called the *posterior*. Call 1/variance the *precision*; then there ar
 clues, each weighted by its share of the precision.**
 
 Try a very long step, with $\bar\alpha' = 0.8$ and $\bar\alpha = 0.4$, so that $\alpha = \beta = 0.5$.
-Let $x_0 = 1$ and $x_t = -0.5$. The first clue says 0.89, with precision $1/0.2 = 5$. The second says
-−0.71, with precision 1. Together they have precision 6, and the mean
-$\frac56 \times 0.89 + \frac16 \times (-0.71) = 0.63$. Multiplying the curves agrees:
+Let $x_0 = 1$ and $x_t = -0.5$. The first clue says 0.894, with precision $1/0.2 = 5$. The second says
+−0.707, with precision 1. Together they have precision 6, and the mean
+$\frac56 \times 0.894 + \frac16 \times (-0.707) = 0.63$. Multiplying the curves agrees:
 """
 
 # %% slides=["Two clues, and their product"]
@@ -595,7 +597,7 @@ show.figure(
 # %% [markdown]
 r"""
 DDPM gets every share right to within three percentage points. Without the noise, all 3,000 points
-end on one spot in the heaviest mode, even with the exact denoiser. The step is a *draw* from a
+end on one spot, the black dot in the top mode, even with the exact denoiser. The step is a *draw* from a
 distribution. Always taking its mean squeezes out a little variety each time, and a thousand steps
 leave none.
 

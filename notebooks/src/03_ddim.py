@@ -92,7 +92,7 @@ variance of 0.36, and $\eta$ decides how to fill it:
 ### Exercise (write, core): the DDIM step
 
 Write the box. The table gives you three cases to try it on. Work out $\sigma^2$ first, and get $\sigma$ as its root.
-The check insists on that order, because at the end of this lesson we run the step backwards, towards more noise. There $\tilde\beta$ is
+The check insists on that order, so that the step can also go towards *more* noise. There $\tilde\beta$ is
 negative and has no root, but $\sigma^2$ at $\eta = 0$ is still 0.
 """
 
@@ -382,7 +382,7 @@ def against_steps(figure, label):
 show.figure(
     against_steps("distance", "Fréchet distance"),
     against_steps("accuracy", "accuracy"),
-    alt="The distance falls steeply over the first steps, and then levels off. Accuracy is high even with the fewest steps.",
+    alt="The distance falls steeply over the first steps, and then levels off. Accuracy is highest with the fewest steps.",
 )
 
 # %%
@@ -398,12 +398,11 @@ show.table(
 
 # %% [markdown]
 r"""
-**Nearly all of the gain comes in the first 50 steps**, for a twentieth of the work. With very few steps
-$\eta = 0$ is ahead. And accuracy alone would have misled us: it is high even
-with the fewest steps, because digits close to the average are easy to read.
+**Yes: 50 steps match 1,000, for a twentieth of the work**, and even 20 do. Accuracy alone would have misled us.
+It is *highest* with the fewest steps, because digits close to the average are easy to read.
 
-What is left after many steps is the network's fault, not the step's: with the exact denoiser, both
-values of $\eta$ reached the data. With a network and many steps, $\eta = 1$ can come out ahead, because fresh
+Up to 10 steps $\eta = 0$ is ahead, as it was on points. From 20 on, $\eta = 1$ is. By then, what is left is the network's
+fault and not the step's: with the exact denoiser, both values of $\eta$ reached the data. Fresh
 noise washes out some of the network's earlier mistakes, and $\eta = 0$ keeps them all.
 
 ## Noise as an address

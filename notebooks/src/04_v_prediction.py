@@ -102,7 +102,7 @@ So we want to ask for $x_0$ when the input is mostly noise, and for $\varepsilon
 
 ## Noising is a turn
 
-The squares of the two weights add up to 1, so they are the cosine and sine of some angle $\phi$:
+The squares of the two weights add up to 1, so they are the cosine and sine of some angle $\phi$ ("phi"):
 
 $$\cos\phi = \sqrt{\bar\alpha}, \quad \sin\phi = \sqrt{1-\bar\alpha}, \qquad x_t = \cos\phi\;x_0 + \sin\phi\;\varepsilon.$$
 

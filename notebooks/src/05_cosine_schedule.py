@@ -35,7 +35,7 @@ More than half of the pictures look like pure noise. Training draws $t$ evenly, 
 evenly, so much of both is spent where little is left to see.
 
 In this lesson you swap the **schedule**. You will write the cosine schedule, find the noise level at which
-a digit is decided, and mend a schedule that stops too soon. **About 60 minutes**, and 20 more for the extra
+a digit is decided, and mend a schedule that draws only grey. **About 60 minutes**, and 20 more for the extra
 exercise, in which you design your own.
 
 ## Choose ᾱ, and let β follow
@@ -248,7 +248,7 @@ show.figure(
 # %% [markdown]
 r"""
 **A 7 becomes a 7 at a noise level, not at a time.** Against $t$ the two models disagree by hundreds of steps.
-(Sampling runs from right to left in that plot.) Against log-SNR their curves are nearly one: most of the
+(Sampling runs from right to left in the left plot, and from left to right in the other.) Against log-SNR their curves are nearly one: most of the
 deciding happens between −4 and 0, whatever the schedule. Before that stretch any digit may still come. After
 it, only the handwriting is left to settle.
 
@@ -285,7 +285,7 @@ show.scores(recorded("matched"), recorded("real"))
 # %% [markdown]
 r"""
 **With 50 steps, either schedule will do.** Even the linear one then puts more than ten steps where the digit is
-decided. (Each row is one training run, so a small gap may be luck.) The schedule counts when steps are
+decided. Cosine has the lower distance with each target, but each row is one training run, so a small gap may be luck. The schedule counts when steps are
 few, or when the data is decided somewhere else.
 
 ## Other data, another stretch
@@ -419,9 +419,7 @@ for. We may choose which of its levels to visit, but a new schedule means new tr
 
 ## The last level
 
-Sampling starts at the schedule's last level, and there are two ways to get that level wrong. If it holds almost no signal,
-the target ε breaks down. If it holds some, the pure noise that we start from is unlike anything that the network trained on. We take these in turn;
-the way out of both is no signal at all, with the target $v$.
+Sampling starts at the schedule's last level, so a fault there spoils all that follows.
 
 ### Too little signal for ε
 
@@ -457,8 +455,8 @@ wants the target $v$.**
 ### Exercise (find, core): nothing but grey
 
 Someone wants a linear schedule for any $T$, and tries it with $T = 100$. Their data is digits on backgrounds from
-black to light grey. The denoiser is the exact one for these 90 pictures, and the sampler is right. Yet the samples below are never dark and
-never bright. Find out why, and mend the schedule, so that it works for any $T$ from 50 up. Its $\beta$s must still
+black to light grey. There is no network to blame: the denoiser is exact, a weighted mean of their 90 pictures. The sampler is right too. Yet the samples below are never dark and
+never bright. Find out why, and mend the schedule, so that any $T$ from 50 up does the same job as $T = 1000$. Its $\beta$s must still
 rise in a straight line.
 """
 
@@ -537,7 +535,9 @@ show.table(
 # %% [markdown]
 r"""
 Below 1 the brightness is hidden. Above 1 it can be read, so the network learns to take it from its input, and never
-to choose it. The cure that works at every size is a last level with
+to choose it. But sampling starts from pure noise, whose mean is 0, and 0 is mid-grey.
+
+The cure that works at every size is a last level with
 no signal at all, a **zero terminal SNR**: shift and stretch $\sqrt{\bar\alpha}$ so that it ends at exactly 0. There $x_t$
 *is* $\varepsilon$, and predicting it says nothing about the image. So this schedule needs $v$ or $x_0$:
 """

@@ -302,7 +302,8 @@ show.figure(
 
 # %% [markdown]
 r"""
-With dropout, one network is both denoisers. Without it the null label was never seen, and means nothing in particular.
+With dropout, one network is both denoisers. Without it the null label was never seen, and means nothing in particular: it draws a blob
+that misses much of the data.
 
 ## On digits
 
@@ -377,7 +378,7 @@ digits, and costs little. After that there is no accuracy left to gain, and you 
 perfectly happy, and the samples are further from real digits than ever. So never trust an accuracy without a
 distance beside it.
 
-(Diversity levels off because it counts pixels, and heavy strokes differ in more pixels than thin ones.)
+(Past $w = 3$ diversity creeps back up, because it counts pixels, and heavy strokes differ in more pixels than thin ones.)
 
 ### Exercise (find, core): anything but a 4
 
@@ -559,7 +560,8 @@ You have now written a schedule, a target, two steps and guidance. Go back to `g
 `dpmpp2m`, is DDIM with a correction that allows longer strides
 ([lesson 09](09_fast_solvers.ipynb)). And `guide_between` guides for only a part of the run, since
 guidance at the highest noise mostly costs variety, and at the lowest mostly costs time
-([Kynkäänniemi et al. 2024](https://arxiv.org/abs/2404.07724)). These are that model's choices:
+([Kynkäänniemi et al. 2024](https://arxiv.org/abs/2404.07724)). These are that model's choices. (Read past the last two:
+`bfloat16` is about speed, and `autoguidance=1.0` means that it is off.)
 """
 
 # %%

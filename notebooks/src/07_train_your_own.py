@@ -142,7 +142,8 @@ cosine of the angle between them) falls quickly at first, and then slowly.
 A label has no order: 4 is no closer to 5 than to 9. So each label, and the null label, simply gets
 a vector of its own to learn. That table of vectors is an `nn.Embedding`. Time and label are added into one
 vector, the **condition**. In the library's code, `sinusoidal` is the function that you just wrote.
-(`vector` is for labels that are not classes. Here it is 0.)
+`F.silu` is
+**SiLU**, the nonlinearity: a smooth version of $\max(0, h)$. (`vector` is for labels that are not classes. Here it is 0.)
 """
 
 # %%
@@ -197,11 +198,10 @@ def my_film(h, scale, shift):
 
 </details>
 
-FiLM sits in the middle of a **residual block**, with three companions.
+FiLM sits in the middle of a **residual block**, which has two more ideas in it.
 
 - **GroupNorm** rescales each group of 16 channels to mean 0 and variance 1, for each image on its own. BatchNorm
   would average over the batch, and so mix images at very different noise levels.
-- **SiLU** is the nonlinearity, a smooth version of $\max(0, h)$.
 - The block returns `x +` its result, so it learns only a *correction*. Its last layer starts at zero, so a deep
   stack of blocks starts as harmless as none.
 
@@ -348,7 +348,7 @@ At 7 × 7 there are only 49 places, few enough for each to consult all the other
 ("what do I have?") and a *value* ("what will I tell you?"). Then each place does three things.
 
 1. It takes the dot product of its query with every key. Say that there are three places, and these *matches* are 2, 0 and 0.
-2. `softmax` turns the matches into shares: $e^2, e^0, e^0$, divided by their sum, are 0.79, 0.11 and 0.11.
+2. `softmax` turns the matches into shares: $e^2, e^0, e^0$, divided by their sum, are 0.787, 0.107 and 0.107.
 3. It averages the values with those shares. If they are 10, 20 and 30, it gets 13.2: mostly what the best match told it.
 
 ### Exercise (find, core): an average that is not one
@@ -659,7 +659,7 @@ Three of them have one of these faults:
 - the pixels run from 0 to 1, not from −1 to 1;
 - the network is trained to predict $x_0$, and its answer is read as $v$.
 
-Which is which? The next cell gives the answer away, so scroll past it to the pictures.
+Which is which? The runs are shuffled, and named A to D.
 """
 
 
@@ -675,8 +675,9 @@ def short_run(steps, data=images, target=V, rate=5e-3):
 
 @resumable
 def four_runs(steps):
-    faults = [{"target": X0}, {}, {"data": (images + 1) / 2}, {"rate": 0.5}]
-    return {name: short_run(steps, **fault) for name, fault in zip("ABCD", faults, strict=True)}
+    faults = [{}, {"rate": 0.5}, {"data": (images + 1) / 2}, {"target": X0}]
+    shuffled = torch.randperm(4, generator=torch.Generator().manual_seed(23))
+    return {name: short_run(steps, **faults[i]) for name, i in zip("ABCD", shuffled, strict=True)}
 
 
 runs = four_runs(steps=250)
@@ -705,7 +706,7 @@ show.figure(
 r"""
 <details><summary>Answer</summary>
 
-B is healthy, only unfinished. A was trained on the wrong target, C on pixels from 0 to 1 (its paper
+B is healthy, only unfinished. A was trained on the wrong target, C on pixels from 0 to 1 (its background
 is grey), and D too fast.
 
 Only D's fault shows in the loss. A and C learn what they were asked to perfectly well, and their

@@ -25,11 +25,12 @@ for eta, mean, sigma in (0, 1.10, 0), (0.5, 1.07, 0.25), (1, 0.97, 0.50):
 assert all(one < zero < 0.205 for one, zero in zip(*widths.values(), strict=True))
 assert all(row == sorted(row) and row[-1] > 0.18 for row in widths.values())
 
-# Nearly all of the gain comes by 50 steps. With very few, η = 0 is ahead, and accuracy is high.
+# 20 and 50 steps match the most. η = 0 is ahead up to 10, and accuracy is highest with the fewest.
 for row in distances.values():
-    assert row[50] - row[max(row)] < 0.1 * (row[min(row)] - row[max(row)])
-assert distances["η = 0"][5] < distances["η = 1"][5]
-assert all(s.accuracy[0].mean() > 0.9 for s in (eta_0, eta_1))
+    assert max(row[20], row[50]) < 1.05 * row[max(row)]
+for steps, distance in distances["η = 0"].items():
+    assert (distance < distances["η = 1"][steps]) == (steps <= 10)
+assert all(s.accuracy.mean(1).argmax() == 0 for s in (eta_0, eta_1))
 
 assert variety[1] > variety[0.5] > variety[0.1]
 assert (arc.flatten(1).std(1) - 1).abs().max() < 0.1

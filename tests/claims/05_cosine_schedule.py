@@ -37,4 +37,6 @@ assert (far_end["ε, not clipped"] > 0).sum() > 1.5 * (far_end["ε, clipped"] > 
 
 matched = recorded("matched")
 assert matched.accuracy.mean(1).min() > 0.9  # with 50 steps, either schedule will do
+by_model = dict(zip(matched.settings, matched.distance.mean(1), strict=True))
+assert all(by_model[f"{y}-cosine"] < by_model[f"{y}-linear"] for y in ("eps", "x0", "v"))
 assert 10 < sum(-4 < level.snr.log() < 0 for level in linear().levels(50)) <= 20

@@ -30,7 +30,7 @@ assert 1 - accuracy[1.25] < (1 - accuracy[1]) / 2 and distance[1.25] < 1.2 * dis
 assert accuracy[1.5] > 0.995 and accuracy[8] > real.accuracy.mean() - 0.002
 assert (
     diversity[1] > diversity[1.5] > diversity[2] > diversity[3]
-    and diversity[8] > diversity[3] - 0.01
+    and diversity[3] < diversity[5] < diversity[8]
 )
 assert distance[1.25] < distance[1.5] < distance[2] < distance[3] < distance[5] < distance[8]
 assert max(distance, key=distance.get) == 8
