@@ -283,6 +283,24 @@ def heun(network, bars, n, d):
     return y
 
 
+def ddpm_in_strides(steps):
+    def answer(network, bars, n, d):
+        times = torch.linspace(len(bars) - 1, 0, steps).long()
+        x, visited = torch.randn(n, d), torch.cat([bars[times], torch.ones(1)])
+        for t, bar, to in zip(times, visited, visited[1:], strict=False):
+            beta = 1 - bar / to
+            x = (x - beta / (1 - bar).sqrt() * network(x, t.expand(n))) / (1 - beta).sqrt()
+            x = x + (beta * (1 - to) / (1 - bar)).sqrt() * torch.randn_like(x)
+        return x
+
+    return answer
+
+
+def test_ddpm_passes_with_the_fewest_steps_that_the_lesson_allows():
+    assert judge(EXERCISES["sampler"], ddpm_in_strides(30)).passed
+    assert "at least 30" in judge(EXERCISES["sampler"], ddpm_in_strides(20)).message
+
+
 @pytest.mark.parametrize(("name", "answer"), [("network", wider_network), ("sampler", heun)])
 def test_quite_different_designs_pass(name, answer):
     verdict = judge(EXERCISES[name], answer)

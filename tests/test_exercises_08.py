@@ -38,6 +38,7 @@ def one_score_a_level(score, x, levels, steps):
     ("name", "answer"),
     [
         ("annealed_langevin", in_place),
+        ("annealed_langevin", annealing(lambda noise: noise**2 / 10)),
         ("annealed_langevin", annealing(lambda noise: 0.5 * noise**2)),
         ("annealed_langevin", annealing(lambda noise: noise**2 / 5 + 1e-4)),
         ("score_weight", lambda k: 0.5 + 0.5 * k * k),
@@ -55,6 +56,9 @@ def test_other_right_answers_pass(name, answer):
         ("annealed_langevin", annealing(lambda noise: 0.008), "grow with the level"),
         ("annealed_langevin", annealing(lambda noise: 1e-5), "longer step"),
         ("annealed_langevin", annealing(lambda noise: 0.2 * noise), "variance"),
+        ("annealed_langevin", annealing(lambda noise: noise**2 / 20), "too short"),
+        ("annealed_langevin", annealing(lambda noise: 1e-4), "too short"),
+        ("annealed_langevin", annealing(kick=4), "variance 2h"),
         ("annealed_langevin", annealing(kick=0), "on the peaks"),
         ("annealed_langevin", annealing(kick=1), "variance 2h"),
         ("annealed_langevin", annealing(sign=-1), "downhill"),

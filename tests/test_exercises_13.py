@@ -40,6 +40,7 @@ def by_the_batch(samples, data):
         ("window_sums", lambda x, width: (near(width) @ (near(width) @ x).mT).mT),
         ("is_copy", by_the_datas_own_gaps),
         ("is_copy", by_angle),
+        ("is_copy", lambda x, data: closest(x, data) < closest(data, data, 2).min()),
         ("is_copy", lambda x, data: closest(x, data) < closest(x, data, 2) / 2),
         ("is_copy", lambda x, data: (closest(x, data) / 28 < 0.18 * data.std()).numpy()),
     ],
@@ -54,6 +55,7 @@ def test_other_right_answers_pass(name, answer):
     [
         ("window_sums", lambda x, width: near(width) @ x, "still there"),
         ("window_sums", lambda x, width: x @ near(width), "one row high"),
+        ("window_sums", lambda x, width: near(width) @ near(width) @ x, "one column wide"),
         ("window_sums", lambda x, width: near(width) @ x + x @ near(width), "a cross"),
         ("window_sums", lambda x, width: F.avg_pool2d(x, width, 1, width // 2), "window's mean"),
         ("is_copy", lambda x, data: closest(x, data) < 0.1, "be less strict"),
@@ -65,6 +67,7 @@ def test_other_right_answers_pass(name, answer):
             "Be stricter",
         ),
         ("is_copy", closest, "True or False"),
+        ("is_copy", lambda x, data: closest(x, data) < closest(data, data).mean(), "to itself"),
         ("is_copy", by_the_batch, "not by the other samples"),
     ],
 )

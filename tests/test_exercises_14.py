@@ -21,6 +21,11 @@ def detective(times=(500,), pick=min, sign=1, score=lambda a, b: (a - b).abs().m
     return answer
 
 
+def clipping_wrapper(unet, x, level):
+    eps = unet(x, level.t).sample
+    return ((x - level.noise * eps) / level.signal).clamp(-1, 1), eps
+
+
 @pytest.mark.parametrize(
     "name, answer",
     [
@@ -44,6 +49,7 @@ def test_other_right_answers_pass(name, answer):
         ("mended_pictures", lambda p: p.transpose(1, 3) / 127.5 - 1, "changed places"),
         ("mended_pictures", lambda p: p.movedim(-1, 1) / 255, "from 0 to 1"),
         ("foreign_estimate", lambda unet, x, level: unet(x, level), "not the whole level"),
+        ("foreign_estimate", clipping_wrapper, "Do not clip"),
         ("target_of", detective(pick=max), "largest error"),
         ("target_of", detective(sign=-1), "predicts v"),
         ("target_of", detective([0]), "middling t"),

@@ -55,6 +55,7 @@ def test_other_right_answers_pass(name, old, new):
         ("digit_loss", "- x0)", "- eps)", "predicts x0"),
         ("digit_loss", "network(x_t", "network(x0", "noisy x_t"),
         ("digit_loss", "(1 - alpha_bar).sqrt()", "(1 - alpha_bar)", "input must be"),
+        ("digit_loss", ".view(-1, 1, 1, 1)", "[:, None]", "each further `None`"),
         ("digit_loss", "randn_like", "rand_like", "uniform"),
         ("digit_loss", ".mean()", ".sum()", "not their sum"),
         ("digit_guidance", ".clamp(-1, 1)", "", "Clip the guided"),

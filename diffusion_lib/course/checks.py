@@ -23,7 +23,8 @@ ERROR_ADVICE = {  # a piece of an error's text, and what it means in an exercise
     "cannot be converted to Scalar": "That is a whole tensor, not one number. Use torch on it.",
     "Boolean value of Tensor": "`if`, `min` and `max` take one number. Try `.clamp`.",
     "must be Tensor, not": "That is a plain number. Use `math`, or `** 0.5` for a root.",
-    "must match the size": "The shapes do not line up. `a[:, None]` adds an axis of length 1.",
+    "must match the size": "The shapes do not line up. `a[:, None]` adds an axis of length 1, "
+    "and each further `None` adds another.",
     "not implemented for 'Long'": "That needs floats. `rand_like(a)` copies a's whole-number type: "
     "use `torch.rand(a.shape)`, or `a.float()`.",
     "expected a nonnegative input": "That is the root of a negative number. Is a ratio upside "

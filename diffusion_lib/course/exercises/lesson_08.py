@@ -23,12 +23,14 @@ def annealed_langevin(score: Score, x: Tensor, levels: Sequence[Level], steps: i
 def examine_on(mixture: Mixture, answer: Function) -> None:
     schedule, steps, start = linear(), 10, torch.randn(1500, 2)
     levels = [schedule.level(t) for t in torch.linspace(24, 0, 40) ** 2]
-    denoiser, asked = mixture.denoiser, list[float]()
+    denoiser, asked, first_two = mixture.denoiser, list[float](), list[Tensor]()
 
     def score(x: Tensor, level: Level) -> Tensor:
         if not isinstance(x, Tensor) or not isinstance(level, Level):
             raise Fault("Call it as score(x, level), with one of the levels that you are given.")
         asked.append(float(level.noise))
+        if len(first_two) < 2:
+            first_two.append(x.clone())
         if len(asked) > steps * len(levels):
             raise Fault("You ask for the score too often. Ask `steps` times at each level.")
         return -denoiser(x, level).eps / level.noise
@@ -48,6 +50,7 @@ def examine_on(mixture: Mixture, answer: Function) -> None:
     width = (x - mixture.means[mixture.mode_of(x.nan_to_num())]).std() / mixture.std
     share_gap = (mixture.shares(x.nan_to_num()) - mixture.weights).abs().max()
     stale = len(asked) <= len(levels)
+    timid = (first_two[1] - first_two[0]).var() < 0.15 * asked[0] ** 2
     too_wide = f"On modes of width {mixture.std}, yours are {width:.2g} times too wide."
     refuse(
         {
@@ -60,6 +63,8 @@ def examine_on(mixture: Mixture, answer: Function) -> None:
             "at low noise: let it shrink with the level's noise variance.": not x.abs().max() < 10,
             "The points huddle on the peaks. Each step needs Gaussian noise of variance 2h, drawn "
             "anew for every point with torch.randn_like.": width < 0.8,
+            f"{too_wide} Your h is too short: the noise falls before the points have settled. "
+            "Make it a larger part of the level's noise variance.": width > 1.3 and timid,
             f"{too_wide} Each step needs new Gaussian noise of variance 2h, and an h that is "
             "a small part of the level's noise variance.": width > 1.3,
             f"A mode's share is off by {share_gap:.0%}. The shares are settled at high noise, "

@@ -41,6 +41,8 @@ WINDOW_SUMS = Exercise(
         "That is the window's mean. The exponent needs its sum.": (
             lambda values, width: window_sums(values, width) / width**2
         ),
+        "Both sums run up and down, so the window is still one column wide. One of them must run "
+        "along the rows.": lambda values, width: column_sums(column_sums(values, width), width),
         "That window is a cross. For a square, take the sums of the sums.": (
             lambda values, width: row_sums(values, width) + column_sums(values, width)
         ),
@@ -76,7 +78,8 @@ def examine_copy_test(answer: Function) -> None:
         {
             "That is the wrong way round: True means a copy.": exact < 0.5 < new,
             f"You find {exact:.0%} of the exact copies. Look at each sample's *nearest* image, "
-            "and allow for rounding.": exact < 0.98,
+            "and allow for rounding. If your bar is how near the training images are to each "
+            "other, leave out each one's distance to itself.": exact < 0.98,
             f"You find only {noisy:.0%} of the copies that carry a little noise. A network's "
             "copies are never exact: be less strict.": noisy < 0.9,
             f"You call {new:.0%} of the unseen digits copies, and may call 5%. Be stricter: "

@@ -532,6 +532,9 @@ FOREIGN_ESTIMATE = Exercise(
             lambda x, eps, s, n: (x - n * eps) * s
         ),
         "ε is right. For x0, weigh it by level.noise.": with_x0(lambda x, eps, s, n: (x - eps) / s),
+        "Do not clip x0 here: `clipped` does that later, and mends ε to match.": with_x0(
+            lambda x, eps, s, n: ((x - n * eps) / s).clamp(-1, 1)
+        ),
         "ε is right. Put brackets round x − noise·ε.": with_x0(
             lambda x, eps, s, n: x - n * eps / s
         ),

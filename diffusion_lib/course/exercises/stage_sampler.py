@@ -100,7 +100,7 @@ def examine_times(times: list[int], bars: Tensor) -> None:
             f"Your first t is {times[0]}, and pure noise belongs to T − 1. Tell the network the "
             "timestep, not the loop's counter.": bars[times[0]] > 0.01,
             f"You take only {len(times)} step(s), too few even with a perfect network. Take more "
-            "steps: at least 20.": len(times) < 20,
+            "steps: at least 30.": len(times) < 30,
         }
     )
 
