@@ -232,7 +232,9 @@ crowded side to the emptier one**.
 Could we get that flow with no coin? Around you there are 80 points in each length $\delta$. Slide
 them all to the right by $\delta/4$, and again 20 pass.
 
-Now the same in symbols, with $p$ for the density where you stand and $\nabla p$ for its slope.
+Now the same in symbols, with $p$ for the density where you stand and $\nabla p$ for its slope. A group's size
+is its length, $\delta$, times the density at its middle. That lies $\delta/2$ from you, so the density there is
+$p - \tfrac\delta2\nabla p$ on your left, and $p + \tfrac\delta2\nabla p$ on your right. Count to the right as positive.
 
 | | in the example | in general |
 |---|---|---|
@@ -247,7 +249,8 @@ dimensions, does the same.
 $$\text{noise of variance } \delta^2 \quad\text{moves the crowd as}\quad \text{a slide of } -\tfrac12\,\delta^2\,s(x) \text{ does.}$$
 
 With $\delta^2 = 2h$, that is why Langevin's climb of $+h\,s$ cancels its noise, for every $p$. Let
-us try it. We spread our five modes in both ways, by 100 small noises or by 100 small slides.
+us try it. We spread our five modes in both ways, by 100 small noises or by 100 small slides. A slide needs the score of
+the crowd as it is by then, so we make a level for that: all of the signal, and the noise so far.
 """
 
 # %% slides=["Two ways to spread a crowd"]
@@ -422,7 +425,7 @@ show.figure(
 
 # %% [markdown]
 r"""
-The gaps shrink as the steps do. **DDPM is a way to solve the reverse SDE, and DDIM a way to solve
+The more steps, the smaller the gaps. **DDPM is a way to solve the reverse SDE, and DDIM a way to solve
 the ODE.** (Here DDPM adds noise of variance $\beta$, as the SDE does, and not $\tilde\beta$. The
 two agree when steps are small.)
 
@@ -430,7 +433,7 @@ two agree when steps are small.)
 
 The ODE and the SDE are two of a family. Going back by $b$, its step is
 $x' = x + b\,(x/2 + w\,s) + k\sqrt b\;z$. The ODE has $k = 0$, and the SDE has $k = 1$. For any
-other amount of noise $k$, derive the weight $w$ that keeps the marginals right.
+other amount of noise $k$, derive the weight $w$ that keeps the marginals right. (It is not guidance's $w$.)
 """
 
 
@@ -499,7 +502,8 @@ r"""
 
 So lesson 02's network was a score model all along. And since *any* amount of Langevin may be added
 to the ODE, there is a dial: 0 is the ODE, 1 is about the SDE, and we can go on, as long as each
-Langevin step stays small beside the noise. Will more of it spoil the digits?
+Langevin step stays small beside the noise. Below, each DDIM step is followed by a Langevin
+step. That takes its score from the same $\hat\varepsilon$, so it costs no call. Will more of it spoil the digits?
 """
 
 # %%

@@ -130,9 +130,9 @@ the top mode. Two strides see that climb too late, and four catch most of it.
 
 Each stride is a straight line, aimed at the current $\hat x_0$: at $\sigma' = 0$ the formula gives
 $y' = \hat x_0$. If that estimate stood still, the true path would be straight too, and one step would
-be exact. But the estimate *drifts* as the noise clears, so the path bends, and each stride misses.
+be exact. But the estimate changes as the noise clears, so the path bends, and each stride misses.
 
-By how much? Over a stride of length $h$ the aim drifts in proportion to $h$. We follow the stale aim
+By how much? Over a stride of length $h$ the aim changes in proportion to $h$. We follow the stale aim
 for a distance $h$, so one step misses by about $h \times h$. There are about $1/h$ steps, so the end
 is wrong by about $h$. Such a method has **order 1**: twice the steps, half the error. In general,
 order $p$ means that twice the steps divide the error by $2^p$.
@@ -444,8 +444,8 @@ through two estimates says little about a place that is far from both.
 
 ### With fresh noise
 
-So far we asked how well the ODE is solved. What we want is good digits, and for those lesson 03
-found that fresh noise helps, from about 20 steps on. The same correction works with $\eta = 1$.
+So far we asked how well the ODE is solved. What we want is good digits, and lesson 03
+said that fresh noise can help: it washes out some of the network's mistakes. The same correction works with $\eta = 1$.
 These figures are **recorded**: 500 digits a point, three sampling seeds, and steps that are even in $t$.
 """
 

@@ -97,7 +97,7 @@ def my_flow_pair(x0, eps, u):
 ### Exercise (find, core): its conversions
 
 Our steps want $\hat x_0$ and $\hat\varepsilon$. You are at $x$, at time $u$, and you know your
-velocity. Where were you at time 0, and where will you be at time 1? Your answer should need no
+velocity. Where were you at $u = 0$, and where will you be at $u = 1$? Your answer should need no
 division.
 """
 
@@ -161,7 +161,7 @@ print(f"trained on {flow_pair.whose} target; the loss ends near {losses[-100:].m
 # %% [markdown] slides=["Follow the velocity"]
 r"""
 To sample, start at $u = 1$ and follow the velocity backwards. To get from $u$ to a smaller $u'$, act as if the velocity
-stayed the same, and add time × velocity. That is *Euler's method*:
+stayed the same, and add time × velocity. That is lesson 09's Euler's method, with $u$ as the clock:
 
 $$x' = x + (u' - u)\,(\hat\varepsilon - \hat x_0).$$
 
@@ -193,8 +193,10 @@ five_routes = [route(learned, euler, five_starts, flow().levels(steps)) for step
 
 def heights(xs):
     each = {f"_{i}": xs[:, i, 1] for i in range(5)}  # a name with _ stays out of the legend
-    time, mean = torch.linspace(0, 1, len(xs)), ("mean of the data", data[:, 1].mean())
-    return show.curves(time, each, "time, $1-u$", "second coordinate", floor=mean, ylim=(-2.5, 3.3))
+    done, mean = torch.linspace(0, 1, len(xs)), ("mean of the data", data[:, 1].mean())
+    return show.curves(
+        done, each, "progress, $1-u$", "second coordinate", floor=mean, ylim=(-2.5, 3.3)
+    )
 
 
 show.scrubber(

@@ -116,7 +116,7 @@ truly = data[(data[:, 0] - 1.5).abs() < 0.02]
 show.figure(
     show.cloud(filled[:300], f"{with_known.whose} inpainting", behind=data[:1500]),
     show.histogram(
-        {"data on the line": truly[:, 1], "inpainted": filled[:, 1]}, "second coordinate"
+        {"data on the line": truly[:, 1], "inpainted": filled[:, 1]}, "second coordinate", top=1.1
     ),
     alt="The samples lie on a vertical line, in two groups beside two clusters. Their histogram has the right peaks, with other heights.",
 )
@@ -408,7 +408,8 @@ accounts for which digit it is, so the noise has to account for the rest: the sl
 the size. Invert with the true label, and come back down with another.
 
 `carry` does both, since the loop at $\eta = 0$ follows any list of levels, and `inversion_levels` is one that climbs. This time
-we add no trace of noise, and just hand the clean digit in at $t = 0$.
+we add no trace of noise, and just hand the clean digit in at $t = 0$. The noise then comes out much fainter than
+a true draw. That is no loss here, since it only has to remember the hand.
 """
 
 

@@ -62,13 +62,14 @@ towards the data, and away from the crowd.
 
 Take numbers. The data is $\mathcal N(0, 4)$, and the student is too timid: it draws from
 $\mathcal N(0, 1)$. One drawing lies at 2. We noise it to $\bar\alpha = 0.5$, and say that the noise
-happens to be 0. At that level, signal and noise are equally strong, so data of variance $V$ is
-the share $V/(V+1)$ of what a denoiser sees. Its estimate is that share of the drawing's place.
+happens to be 0. The two weights are equal there, so with the shrinking undone, a denoiser sees
+the number 2, and expects noise of variance 1 in it. It weighs two clues by their precisions, as in lesson 02.
+What it sees says 2, with precision 1. The data that it knows says 0, with precision ¼ for the teacher and 1 for the critic.
 
 | | its estimate | why |
 |---|---|---|
-| the teacher | $2 \times 4/5 = 1.6$ | 2 is an ordinary place for real data, so it pulls a little |
-| the critic | $2 \times 1/2 = 1.0$ | 2 is far out for a drawing, so it pulls a lot |
+| the teacher | $2 \times 1/(1 + \tfrac14) = 1.6$ | 2 is an ordinary place for real data, so it pulls a little |
+| the critic | $2 \times 1/(1 + 1) = 1.0$ | 2 is far out for a drawing, so it pulls a lot |
 | the difference | $+0.6$ | **outwards**: the student must spread |
 
 Both denoisers pull inwards, and the drawing moves out. Here is the same for a ring of drawings.
@@ -90,7 +91,8 @@ show.figure(  # `arrows` draws a seventh of each vector, so these have their tru
 # %% [markdown]
 r"""
 Had the student's variance been 4, the two would agree, and nothing would move. That holds for any
-data. Tweedie's formula, solved for the image, is
+data. Tweedie's formula says that $\hat\varepsilon = -\sqrt{1-\bar\alpha}\,\nabla\log p$. Put that into the jump,
+and solve for the image:
 $\hat x_0 = \big(x_t + (1-\bar\alpha)\nabla\log p\big)/\sqrt{\bar\alpha}$. Both denoisers get the same
 $x_t$, which cancels in the difference. What is left is a positive multiple of
 $\nabla\log p_\text{real} - \nabla\log p_\text{drawn}$, and that is zero everywhere only when the two
@@ -382,7 +384,7 @@ Pixels only run from −1 to 1. At pure noise the $\varepsilon$-model is *ill-co
 change of its weights ruins the drawing. This is the problem that $v$ was invented for, and our
 student predicts $v$.
 
-For a student, $t$ only decides where training begins. We tell ours 750, although its input is pure
+A student is always told the same $t$, so that only decides what it draws *before* it is trained. We tell ours 750, although its input is pure
 noise. At 999 it would begin by drawing one blur whatever the noise; at 750 its drawings already
 differ, and training absorbs the mismatch.
 
@@ -438,7 +440,7 @@ show.scores(sweep, recorded("real"))
 
 # %% [markdown]
 r"""
-Little. The teacher's one step is a blur, and the student's is about as good as many of the teacher's.
+Little. The teacher's one step is a blur, and the student's is about as good as the teacher's 8 or 16.
 Its weak point is the accuracy: now and then it draws something between two digits.
 
 The larger cost is not in the table. The student has no steps, so there is nothing to put between

@@ -232,9 +232,8 @@ next. Pixels agree only as far as they can see each other.
 ### Predict, then drag
 
 Each digit has 300 training images. A window 55 wide sees the whole picture from anywhere. What will
-a window of 3 draw? Is there a width that gives digits which are both whole and new? The middle row
-is the window's, the top row the U-Net's from the same noise, and the bottom row the nearest
-training digit.
+a window of 3 draw? Is there a width that gives digits which are both whole and new? The rows show the U-Net's
+samples, the window's from the same noise, and the training digits that are nearest to the window's.
 """
 
 
@@ -299,15 +298,16 @@ show.figure(
         "window",
         "RMS distance to the U-Net's",
         log="x",
+        ylim=(0, 0.7),
     ),
     alt="The distance to the nearest training digit falls to zero as the window grows. Small and middling windows are closest to the U-Net.",
 )
 
 # %% [markdown]
 r"""
-Novelty falls steadily as the window grows, and passes that of real digits between 11 and 15. And on
-the right, a formula with no training in it predicts part of what the U-Net draws from a given
-noise, and comes closest with a small window. That suggests that the U-Net invents in a similar way,
+Novelty falls steadily as the window grows, and passes that of real digits between 11 and 15. On
+the right, the same noise is always closer than another: a formula with no training in it predicts part of what the
+U-Net draws. It does a little better with a small window. That suggests that the U-Net invents in a similar way,
 by being local. Ten digits are thin evidence, though, and the gap stays large.
 
 ## A test for copies
@@ -395,7 +395,7 @@ and never that it does not.
 
 A U-Net *can* see the whole picture, so with few enough images it can learn the perfect denoiser. We
 trained the matched network for 2,000 steps on ever larger parts of MNIST. These results are
-**recorded**, from 500 samples each. The copies are counted by the library's test.
+**recorded**, from 500 samples each. The copies are counted by the library's test. Beside each row is the number of training images.
 """
 
 # %% tags=["thumbnail"] slides=["A real network, with less data (recorded)"]
@@ -456,7 +456,7 @@ show.table(["300 digits", "accuracy", "Fréchet distance", "diversity", "share o
 
 # %% [markdown]
 r"""
-By all three of our figures, the copier is about as good as a generator can be. They compare samples
+By all three of our measures, the copier is about as good as a generator can be. They compare samples
 with real digits, and copies *are* real digits. Only the last column tells the two apart, so look
 for copies separately.
 

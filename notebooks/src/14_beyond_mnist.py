@@ -273,7 +273,8 @@ unet and show.replay(
 
 # %% [markdown]
 r"""
-That is lesson 09's solver, driving a network that was trained two years before the solver was invented.
+That is lesson 09's solver, driving a network that was trained two years before the solver was invented. The first
+estimates are wild because it predicts $\varepsilon$, as in lesson 04.
 
 ### Exercise (build, core): what does it predict?
 

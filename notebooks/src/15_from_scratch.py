@@ -217,7 +217,8 @@ def my_training_loop(network, batch_loss, data, steps):
 
 ### Exercise (build, core): stage 5, a sampler
 
-Use any step, and from 20 to 100 of them: the digits will use this sampler too, and more would be slow. The check gives it a perfect network, so any error is
+Use any kind of step, and take from 30 to 100 of them. Fewer lose variety, and more would be slow, since the digits will use
+this sampler too. The check gives it a perfect network, so any error is
 the sampler's. This data is not confined to $[-1, 1]$, so do not clip.
 """
 
@@ -265,6 +266,9 @@ def my_sampler(network, alpha_bars, n, d):
 
 Now the five stages together. The first line says whose they are. `may_stop()` marks where the ■ button
 may pause the training loop; as before, running the cell again goes on from there.
+
+Five right stages can still earn a ✗ here. The last few batches push the weights about, and the shares with them.
+If yours are off, let the learning rate fall to zero in stage 4.
 """
 
 
@@ -331,9 +335,9 @@ unet_diagram(narrow=32, wide=48)
 
 # %% [markdown]
 r"""
-Put two blocks at the bottom of the U, and between them let every place hear from all the others, or strokes will not join up.
+Make the diagram's middle block two blocks. Between them, let every place hear from all the others, or strokes will not join up.
 Attention does that. So does something simpler: flatten the image, pass it through two linear layers with about 128 numbers
-between them, and add the result back. Put a norm, such as `nn.LayerNorm`, before each of those two wide layers, or they
+in the middle, and add the result back. Put a norm, such as `nn.LayerNorm`, before each of those two linear layers, or they
 will make training unsteady.
 """
 
@@ -590,7 +594,7 @@ the schedule and both loops did not change by a line.
 **My stages all pass, but the samples are poor. Why?** The checks test that each stage is *right*,
 not that it is strong. Widen the network, let the learning rate fall, or take more sampling steps.
 
-**Where next?** Swap a piece in your own code, as the course did. Try the cosine schedule, or add fresh noise in the
+**Where next?** Swap a piece in your own code, as the course did. Try a cosine schedule that stops just short of 90°, or add fresh noise in the
 step. Train for ten times as long, and see how little guidance you then need. Or compare settings in the [playground](playground.ipynb).
 
 **Papers.** What you wrote is algorithm 1 of

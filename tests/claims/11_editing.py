@@ -26,5 +26,6 @@ obeyed = {
 }
 assert obeyed[2] > 0.8 and obeyed[3] > 0.8 and obeyed[4] < 0.3
 
+assert hand_noises.std() < 0.6  # with no trace of noise, the inverted noise is faint
 (read, same_hand), (read_fresh, other_hand) = kept.values()
 assert 0.8 < read < read_fresh and same_hand > 0.8 and abs(other_hand) < 0.25
