@@ -853,6 +853,10 @@ you get the paper's mean, $\big(x_t - \beta\,\hat\varepsilon/\sqrt{1-\bar\alpha}
 is the same step. Going through $\hat x_0$ lets us clip it, and lets lesson 04 change the target
 without touching the step.
 
+**In large models.** Stable Diffusion 1 is trained with this very loss. The published code of GLIDE, an early
+text-to-image model, draws its first small picture with this step, though it learns how much fresh noise to add. In
+diffusers, a library that runs many such models, the step is `DDPMScheduler`.
+
 **Papers.** [Ho, Jain & Abbeel (2020)](https://arxiv.org/abs/2006.11239), algorithms 1 and 2. They
 reach the loss by another road, which [appendix B](B_elbo.ipynb) follows. The link between denoising
 and the score is in Vincent (2011), *A connection between score matching and denoising autoencoders*.

@@ -453,7 +453,7 @@ The three rows use the same ten noises. The label chooses the digit, and the noi
 ## Inversion
 
 Every noise leads to a digit. Can we go the other way, and find the noise behind a *real* digit? This is
-**inversion**, and many image editors are built on it: invert a photograph, change the text that describes it (the *prompt*), and
+**inversion**, and several methods of editing are built on it: invert a photograph, change the text that describes it (the *prompt*), and
 sample again. Lesson 11 does that.
 
 ### Exercise (build, core): inversion
@@ -552,8 +552,9 @@ fresh noise by more of the old.
 **Is it DDIM that allows skipping?** No. DDPM can skip too, and is the curve $\eta = 1$ above. What
 only $\eta = 0$ gives is a fixed map between noise and image.
 
-**Where is it used?** Stable Diffusion's first release sampled with 50 DDIM steps at $\eta = 0$, from a
-model trained on 1,000 levels. In the diffusers library this step is `DDIMScheduler`.
+**Where is it used?** Stable Diffusion 1 is trained on 1,000 levels, and its original script takes 50 DDIM steps
+at $\eta = 0$ unless you ask for another sampler. In the diffusers library this step is `DDIMScheduler`, and
+inversion is `DDIMInverseScheduler`.
 
 **Papers.** [Song, Meng & Ermon (2021)](https://arxiv.org/abs/2010.02502), equations 12 and 16;
 their $\alpha_t$ is our $\bar\alpha_t$. The Fréchet distance as a score is from

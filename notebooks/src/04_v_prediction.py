@@ -501,7 +501,7 @@ r"""
 Only the **target** changed: the right answer in the loss, and the way back in the denoiser. The library calls
 the three `EPS`, `X0` and `V`. The schedule, the steps and both loops stayed.
 
-**In large models.** Stable Diffusion 1 and SDXL predict $\varepsilon$. The 768-pixel Stable Diffusion 2 and Imagen
+**In large models.** Stable Diffusion 1 and Stable Diffusion XL (SDXL) predict $\varepsilon$. The 768-pixel Stable Diffusion 2 and Imagen
 Video predict $v$. In the `diffusers` library the choice is called `prediction_type`. Nothing in the weights says
 which it was, so the wrong setting gives ruined pictures and no error.
 

@@ -520,7 +520,7 @@ pure noise, whose mean is 0, and 0 is mid-grey.
 
 ### Zero terminal SNR
 
-That symptom is famous, because Stable Diffusion 1 has it: ask for a black picture, and you get a grey one. Its
+That symptom is famous, because Stable Diffusion 1 has it: its pictures keep to a middling brightness, even if you ask for a very dark one. Its
 schedule ends at $\bar\alpha = 0.005$, and ours at 0.00004. Both sound like nothing. But a picture's brightness is the mean
 of all its $n$ pixels, so its SNR is $n$ times a pixel's. In a large picture, even our last level still shows the brightness:
 """
@@ -557,8 +557,8 @@ r"""
 Only the **schedule** changed. To choose one, ask three things. Does it start with noise too faint to see? Does it
 linger where your data is decided? Does it end in pure noise, with a target that can bear that?
 
-**In large models.** GLIDE and Imagen's base model use the cosine schedule. Stable Diffusion 1, 2 and SDXL use a relative of the
-linear one, in which $\sqrt\beta$ rises in a straight line. Stable Diffusion 3 and FLUX end in pure noise, and shift their
+**In large models.** GLIDE draws its first, small picture with the cosine schedule. Stable Diffusion 1, 2 and SDXL use a relative of the
+linear one, in which $\sqrt\beta$ rises in a straight line. Stable Diffusion 3 and FLUX.1 [dev] end in pure noise, and shift their
 schedule towards more noise for larger images.
 
 **Is cosine gentle at first, and steep at the end?** Its $\beta$ is. Its $\bar\alpha$ is flat at both ends, and its angle

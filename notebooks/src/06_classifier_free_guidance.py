@@ -518,13 +518,14 @@ only those whose class is still in doubt. So late guidance brings in the strays 
 **Guidance** wraps the denoiser. The schedule, the target, the step and both loops stayed; training
 only had some of its labels hidden.
 
-**In large models.** The label is a text prompt, and the null label is the empty prompt. Stable Diffusion 1 hid one prompt
-in ten, and is usually run at $w = 7.5$. That is far above our best, because a sentence is much harder to obey than one of ten
+**In large models.** The label is a text prompt. In Stable Diffusion 1 the null label is the empty prompt: the last stage of
+its training hid one prompt in ten. Its default is $w = 7.5$, far above our best, perhaps because a sentence is harder to obey than one of ten
 labels. A *negative prompt* takes the null label's place, so that the push leads away from it.
 
 **Is our $w$ the paper's $w$?** No: ours is theirs plus 1. They write
 $(1+w)\,\hat\varepsilon_c - w\,\hat\varepsilon_u$, so their 0 is the plain conditional model. The
-`guidance_scale` of most software is ours.
+`guidance_scale` of Stable Diffusion in diffusers is ours. FLUX.1 [dev] has an option of that name too, but there the
+number is an input to the network, which was trained to imitate guidance in one call.
 
 **Why do samples grow alike, and saturate?** They all move towards whatever sets their class apart, as
 the points did. Pixels are pushed past the ends of their range, and clipped there. In digits that shows

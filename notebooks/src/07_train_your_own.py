@@ -719,6 +719,10 @@ training against sampling.
 
 No piece changed. You opened the **network**, built one, and added an average of its weights around the same loop.
 
+**In large models.** Stable Diffusion 1 is a U-Net of 860 million weights, with sinusoids, residual blocks, skips and
+attention, and it is sampled from its EMA. Its blocks take only a shift from the time; GLIDE's take a scale too,
+as ours do. FLUX.1 has 12 billion weights and no U, but it keeps the sinusoids, the scale and the shift.
+
 **Must it be a U-Net?** No. Any network with these three inputs and an output shaped like $x_t$ will
 do. Lesson 02 used four linear layers, and many large models use only attention blocks.
 

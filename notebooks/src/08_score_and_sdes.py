@@ -562,8 +562,8 @@ forward process as $dx = f(x, t)\,dt + g(t)\,dW$, with $t$ from 0 to 1.
 
 Only the **step** changed, and in the limit not even that.
 
-Large models offer both ways back. In Stable Diffusion's interfaces, the samplers with "SDE" or
-"ancestral" in their names add fresh noise, and "Euler" and "Heun" solve the ODE.
+**In large models.** Programs that run Stable Diffusion offer both ways back. The samplers "Euler" and "Heun" solve
+the ODE. Those with "SDE" in their names add fresh noise, and so does "Euler a", whose "a" is for *ancestral*.
 
 **Is a score model another kind of model?** No. Divide $\hat\varepsilon$ by $-\sqrt{1-\bar\alpha}$.
 

@@ -477,8 +477,9 @@ first-order steps trust an average for too long, and lose variety. This step, wi
 
 Only the **step** changed, and the list of levels. The weights and both loops stayed.
 
-Stable Diffusion's interfaces offer this step as "DPM++ 2M", and with fresh noise as "DPM++ 2M SDE".
-"Karras" after a sampler's name means the $\sigma^{1/7}$ spacing.
+**In large models.** Programs that run Stable Diffusion offer this step as "DPM++ 2M", and with fresh noise as "DPM++ 2M SDE".
+"Karras" after a sampler's name means the $\sigma^{1/7}$ spacing. In diffusers the step is
+`DPMSolverMultistepScheduler`, and that spacing is `use_karras_sigmas=True`.
 
 **Does second order cost two calls a step?** Some methods do, such as Heun's. This one reuses the
 last call. Compare samplers by network calls, never by steps.

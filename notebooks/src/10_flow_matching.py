@@ -441,6 +441,9 @@ of the samples must be there at the start, which is why generators start from no
 
 The **schedule** and the **target** changed. The step, the network and both loops stayed.
 
+**In large models.** Stable Diffusion 3 and FLUX.1 are trained on this line, with the noise at time 1 as here. They
+sample with this Euler step, which in diffusers is `FlowMatchEulerDiscreteScheduler`.
+
 **Is flow matching deterministic, and diffusion random?** No. That is the step's choice: the table
 above sampled the flow model with fresh noise.
 

@@ -463,13 +463,17 @@ misread than from fresh noise, since the noise also remembers some of the 3.
 Inpainting wrapped the **denoiser**, as clipping and guidance do, and resampling wrapped the **step**.
 The other two jobs changed the loop's **start**. The weights and both loops stayed.
 
+**In large models.** Stable Diffusion's "img2img" noises and denoises, and calls its dial `strength` too. With an
+ordinary Stable Diffusion model, diffusers inpaints much as we did, but it overrules $x_t$: after each step it pastes in the known
+part, noised to that level.
+
 **Why not paste the known pixels in at the end?** Then the rest would have been drawn without seeing
 them, and the halves would not meet.
 
 **Is a strength of 0.5 the same in every model?** No. It is a share of the steps, so its noise level
 depends on the schedule (lesson 05).
 
-**How do real editors inpaint so well?** Most train for it, with the mask and the clean known pixels
+**How do real editors inpaint so well?** Stable Diffusion's inpainting models and FLUX.1 Fill are trained for it, with the mask and the clean known part
 as extra inputs. The network then sees the known part sharply from the first step, and needs no repeats.
 
 **Papers.** Noise and denoise is SDEdit: [Meng et al. (2022)](https://arxiv.org/abs/2108.01073).

@@ -459,8 +459,9 @@ r"""
 
 The **loss** changed. The network and both loops stayed; the sampling loop just has a very short list of levels.
 
-DMD2 distils Stable Diffusion XL with this loss, to one step or four. The fast models with "Turbo" or
-"schnell" in their names are distilled too, with an adversarial loss.
+**In large models.** [DMD2](https://arxiv.org/abs/2405.14867) distils Stable Diffusion XL (SDXL) to one step or four. It uses this loss
+together with a GAN's, in which a network learns to tell the student's pictures from real ones. SDXL Turbo and
+FLUX.1 [schnell] also draw in one to four steps, and were distilled with a GAN's loss too.
 
 **Is this a GAN?** It is a cousin: two networks, one chasing the other. But the critic solves an
 ordinary regression, and never sees real data. All that is known about the data is in the frozen

@@ -468,10 +468,10 @@ The **denoiser** changed, from a network to a formula. The schedule, the step an
 out: it rises when memorising starts.
 
 **Do large models copy?** Sometimes, and mostly images that occur many times in their data. Carlini et
-al. drew such photographs out of Stable Diffusion. That matters for privacy and for copyright.
+al. gave Stable Diffusion 1 the captions of its most repeated images, and found about a hundred of them copied among 175 million samples. That matters for privacy and for copyright.
 
-**How are copies found in large models?** Much as you found them, but often with distances between a
-network's features in place of pixels, which a shift or a crop hardly changes.
+**How are copies found in large models?** Carlini et al. compared pixels, as you did.
+[Somepalli et al. (2023)](https://arxiv.org/abs/2212.03860) compared a network's features, which a shift or a crop changes far less.
 
 **Papers.** The window: [Kamb & Ganguli (2025)](https://arxiv.org/abs/2412.20292), whose full model
 also shares patches between positions and shrinks the window as the noise falls. Training-set size:

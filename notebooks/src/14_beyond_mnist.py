@@ -185,7 +185,7 @@ From a terminal, the same is `diffusion-course train --data FOLDER --out my-cour
 ## A published network
 
 `google/ddpm-cifar10-32` is a model from the DDPM paper: 36 million weights, trained on 50,000 small
-photographs. It comes in the format of **diffusers**, the most used diffusion library. To drive a
+photographs. It comes in the format of **diffusers**, a widely used diffusion library. To drive a
 stranger's network, find out four things. diffusers keeps the schedule and the step together in a *scheduler*,
 and that has a configuration file, which gives the first. Newer files give the second too, as `prediction_type`. This one has no such entry, and diffusers then
 assumes $\varepsilon$, which is what the paper used.
@@ -398,17 +398,17 @@ network's `.sample` is whatever it predicts.
 
 Large models add three things, and none of them changes the loops.
 
-**A smaller space.** A separately trained *autoencoder* squeezes a 512 × 512 colour image into, say,
+**A smaller space.** In Stable Diffusion 1, a separately trained *autoencoder* squeezes a 512 × 512 colour image into
 64 × 64 × 4 numbers, and can expand it again. Diffusion runs on those *latents*, which are 48 times
 fewer, and the result is decoded once at the end. Latents have no fixed range, so they are not
 clipped.
 
 **Text for a label.** A language model turns the prompt into a row of vectors. The network reads
 them by lesson 07's attention, with queries from the image, and keys and values from the text. The
-null label is the empty prompt. A *negative prompt* takes its place in the guidance formula, so that
+null label is often the empty prompt. A *negative prompt* takes its place in the guidance formula, so that
 you push away from it.
 
-**Size.** Billions of weights and of captioned pictures, often with a stack of attention blocks in
+**Size.** Stable Diffusion 1's U-Net has 860 million weights. FLUX.1 has 12 billion, with a stack of attention blocks in
 place of the U-Net, and lesson 10's straight path.
 
 ## What changed, and what stayed
