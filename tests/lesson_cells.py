@@ -1,22 +1,19 @@
 """A lesson's cells, run one at a time and in any order in a real kernel."""
 
+import dis
 import re
-import symtable
 from typing import NamedTuple
 
 from authoring.notebooks import SOURCES, read_source
+from diffusion_lib.course.ingredients import globals_read
 
 
 def names(source):
     """The global names that a cell binds, and those that it or its functions read."""
-
-    def read(table):
-        inner = {name for child in table.get_children() for name in read(child)}
-        return inner | {s.get_name() for s in table.get_symbols() if s.is_global()}
-
-    top = symtable.symtable(source, "cell", "exec")
-    bound = {s.get_name() for s in top.get_symbols() if s.is_assigned() or s.is_imported()}
-    return bound, read(top) - bound
+    code = compile(source, "cell", "exec")
+    stores = ("STORE_NAME", "STORE_GLOBAL")
+    bound = {step.argval for step in dis.get_instructions(code) if step.opname in stores}
+    return bound, set(globals_read(code)) - bound
 
 
 def notebook_of(lesson):

@@ -45,7 +45,7 @@ def test_two_steps_that_are_equal_are_compared_without_tf32(monkeypatch, lesson,
 
 
 def test_lesson_05_with_one_run_and_one_early_pause():
-    edits = {"12, 32, range(1, 20, 2)": "1, 8, [1]"}
+    edits = {"12, 16, range(1, 20, 2)": "1, 8, [1]"}
     assert run_up_to("05", "SHOWN =", edits)["futures"]["linear"].shape[:2] == (1, 1)
     assert run_up_to("05", "decided =", edits)["decided"] == {}
 

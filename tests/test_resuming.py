@@ -107,7 +107,13 @@ def test_a_change_to_anything_that_it_reads_starts_a_new_run(notebook, cell):
 
 @pytest.mark.parametrize(
     "cell",
-    [SETUP + TRAINING, "# a comment\n" + TRAINING, "parameters = losses = 1", "torch.rand(1)"],
+    [
+        SETUP + TRAINING,
+        "# a comment\n" + SETUP + TRAINING,
+        "# a comment\n" + TRAINING,
+        "parameters = losses = 1",
+        "torch.rand(1)",
+    ],
 )
 def test_other_cells_leave_a_finished_run_alone(notebook, cell, capsys):
     result = notebook["train"](3)

@@ -29,20 +29,20 @@ def test_it_ends_run_all_with_one_sentence_and_the_cell_goes_on(tmp_path):
         error = panel.locator('[data-mime-type="application/vnd.jupyter.stderr"]')
         stars = panel.locator(".jp-OutputArea-output", has_text="***")
 
-        def stop(command):
-            """Run, and press ■. The steps taken in all, and those taken this time."""
+        def stop(command, before):
+            """Run, and press ■. Each step since `before` has left a star. The steps in all."""
             lab.page.evaluate(f"void jupyterapp.commands.execute('{command}')")
             expect(error).to_have_count(0, timeout=120_000)
             lab.scroll_to(len(earlier))
             stars.wait_for()
             panel.get_by_title("Interrupt the kernel").click()
             expect(error).to_have_text(SENTENCE, timeout=120_000)
-            return int(SENTENCE.match(error.inner_text())[1]), stars.inner_text().count("*")
+            steps = int(SENTENCE.match(error.inner_text())[1])
+            expect(stars).to_have_text("*" * (steps - before), timeout=30_000)
+            return steps
 
         lab.page.wait_for_function(f"{NOTEBOOK}.sessionContext.session?.kernel?.status == 'idle'")
-        first, taken = stop("notebook:run-all-cells")
-        assert first == taken
+        first = stop("notebook:run-all-cells", 0)
         lab.page.evaluate(f"({NOTEBOOK}).content.activeCellIndex = {len(earlier)}")
-        second, taken = stop("notebook:run-cell")
-        assert second == first + taken
+        assert stop("notebook:run-cell", first) > first
         assert not (lab.folder / "later").exists()

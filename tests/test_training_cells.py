@@ -151,7 +151,9 @@ def test_lesson_07_shows_and_saves_only_finished_models_and_each_once(reader, tm
         reader.run(with_steps(steps, training), cell_with("previews.values()", cells))
         reader.run(saving, saving)
         assert len(list(tmp_path.iterdir())) == count
-    reader.run(with_steps(1, cell_with("four_runs", cells)), cell_with("cut off at 10", cells))
+    four_runs = cell_with("four_runs", cells)
+    reader.run(*needed_by(four_runs, cells))
+    reader.run(with_steps(1, four_runs), cell_with("cut off at 10", cells))
 
 
 def test_an_interrupt_after_the_training_is_one_sentence_until_the_cell_ends(reader):

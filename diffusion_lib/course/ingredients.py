@@ -12,6 +12,9 @@ from torch import Tensor
 
 from diffusion_lib.runtime.tensors import fingerprint
 
+# What Python notes in a class when an instance is copied, and the line on which it begins.
+BOOKKEEPING = ("__slotnames__", "__firstlineno__")
+
 
 def checksum(thing: object, notebook: dict[str, Any]) -> str:
     """Equal for two things made of the same code and the same numbers, whenever they were made.
@@ -50,8 +53,8 @@ def parts_of(value: Any, notebook: dict[str, Any]) -> list[object]:
     if isinstance(value, type):
         if value.__module__ != notebook.get("__name__"):
             return [value.__module__, value.__qualname__]
-        members = {name: part for name, part in vars(value).items() if name != "__slotnames__"}
-        return [value.__bases__, members]  # copying an instance adds __slotnames__ to its class
+        members = {name: part for name, part in vars(value).items() if name not in BOOKKEEPING}
+        return [value.__bases__, members]
     if hasattr(value, "__wrapped__"):  # a static method, or a cached function
         return [value.__wrapped__]
     try:
