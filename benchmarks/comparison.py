@@ -8,6 +8,7 @@ import diffusion_lib as dl
 from benchmarks import classic
 from benchmarks.against_diffusers import LABELS
 from benchmarks.measure import command, in_float32, row, seconds, table
+from diffusion_lib.runtime.devices import has_bfloat16, pick_device
 
 
 def train_quick() -> tuple[float, dl.Model]:
@@ -24,8 +25,9 @@ def scores(model: dl.Model) -> str:
 def run() -> None:
     table("job", "classic, s", "ours, s", "ratio", "scores", "in float32, s", "ratio", "scores")
     budget, quick = train_quick()
+    differs = has_bfloat16(pick_device())
     with in_float32():
-        budget_32, quick_32 = train_quick()
+        budget_32, quick_32 = train_quick() if differs else (budget, quick)
         scores_32 = scores(quick_32)
     slow = classic.training_seconds()
     row(
