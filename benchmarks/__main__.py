@@ -8,21 +8,22 @@ import torch
 from benchmarks import against_diffusers, arithmetic, comparison, interfaces, own_data
 from diffusion_lib.runtime.devices import describe, has_bfloat16, pick_device
 
-PARTS = {
+PARTS = {  # the last two leave torch with one thread
     "comparison": comparison.run,
     "interfaces": interfaces.run,
     "own-data": own_data.run,
     "arithmetic": arithmetic.run,
-    "digits": against_diffusers.on_digits,  # these two leave torch with one thread
-    "clothes": against_diffusers.on_clothes,
+    "digits": lambda: against_diffusers.on_digits(args.times),
+    "clothes": lambda: against_diffusers.on_clothes(args.times),
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("part", nargs="?", choices=PARTS, help="only this part")
-part = parser.parse_args().part
+parser.add_argument("--times", type=int, default=8, help="diffusers' training time over ours")
+args = parser.parse_args()
 
 os.environ["DIFFUSION_PRECISION"] = "auto"
 device = pick_device()
 print(f"{describe(device)}; torch {torch.__version__}; bfloat16: {has_bfloat16(device)}")
-for name in [part] if part else PARTS:
+for name in [args.part] if args.part else PARTS:
     PARTS[name]()

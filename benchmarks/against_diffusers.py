@@ -1,4 +1,4 @@
-"""`quick` against diffusers with eight times its training time, on one thread."""
+"""`quick` against diffusers with several times its training time, on one thread."""
 
 import contextlib
 import gzip
@@ -24,7 +24,6 @@ from diffusion_lib.data.digits import mnist_pictures
 from diffusion_lib.data.pixels import from_pixels
 from diffusion_lib.models.quality import Classifier, classifier, quality
 
-TIMES = 8
 LABELS = torch.arange(10).repeat(200)
 GUIDANCES = (1.0, 1.4, 2.0)
 FASHION = Path("/usr/share/datasets/fashion-mnist")  # from Debian's dataset-fashion-mnist
@@ -52,7 +51,7 @@ def balanced(images: Tensor, labels: Tensor) -> Tensor:
     return torch.stack([c[:: len(c) // 200][:200] for c in columns], 1).flatten(0, 1)
 
 
-def compare(name: str, pixels: Tensor, labels: Tensor, judge: Classifier) -> None:
+def compare(name: str, pixels: Tensor, labels: Tensor, judge: Classifier, times: int) -> None:
     def measure(setting: str, draw: Callable[[Tensor], Tensor]) -> Point:
         started = time.process_time()
         images = draw(LABELS)
@@ -73,24 +72,24 @@ def compare(name: str, pixels: Tensor, labels: Tensor, judge: Classifier) -> Non
         measure(f"quick, {steps} steps", partial(dl.sample, quick, steps=steps, seed=0))
         for steps in (8, quick.defaults.steps)
     ]
-    network = rival.train(images, labels, TIMES * budget)
+    network = rival.train(images, labels, times * budget)
 
     def theirs(steps: int, guidance: float) -> Point:
         draw = partial(rival.sample, network, steps=steps, guidance=guidance)
-        return measure(f"diffusers at {TIMES}×, {steps} steps, guidance {guidance}", draw)
+        return measure(f"diffusers at {times}×, {steps} steps, guidance {guidance}", draw)
 
     tried = {guidance: theirs(16, guidance) for guidance in GUIDANCES}
     best = min(tried, key=lambda guidance: tried[guidance].distance)
     curve = [theirs(8, best), tried[best], theirs(32, best)]
-    plot(name, {"quick": ours, f"diffusers, trained {TIMES} times as long": curve}, real.distance)
+    plot(name, {"quick": ours, f"diffusers, trained {times} times as long": curve}, real.distance)
 
 
-def on_digits() -> None:
+def on_digits(times: int) -> None:
     torch.set_num_threads(1)
-    compare("digits", *mnist_pictures()[:2], classifier())
+    compare("digits", *mnist_pictures()[:2], classifier(), times)
 
 
-def on_clothes() -> None:
+def on_clothes(times: int) -> None:
     torch.set_num_threads(1)
     pixels, labels = clothes(60_000)
-    compare("clothes", *clothes(), trained_classifier(from_pixels(pixels), labels, epochs=2))
+    compare("clothes", *clothes(), trained_classifier(from_pixels(pixels), labels, epochs=2), times)
