@@ -20,7 +20,7 @@ PARTS = {  # the last two leave torch with one thread
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("part", nargs="?", choices=PARTS, help="only this part")
 parser.add_argument("--times", type=int, default=8, help="diffusers' training time over ours")
-args = parser.parse_args()
+args: argparse.Namespace = parser.parse_args()
 
 os.environ["DIFFUSION_PRECISION"] = "auto"
 device = pick_device()
