@@ -117,8 +117,9 @@ def with_own_folder(words: "list[str]") -> "list[str]":
 def check_computer() -> None:
     """Stop before the download if the course could not run after it."""
     if sys.version_info < OLDEST_PYTHON:
+        oldest, this = ".".join(map(str, OLDEST_PYTHON)), sys.version.split()[0]
         sys.exit(
-            "The course needs Python 3.15 or later, and this is " + sys.version.split()[0] + ". "
+            "The course needs Python " + oldest + " or later, and this is " + this + ". "
             "Get one from https://www.python.org/downloads/"
         )
     if sys.platform == "win32":

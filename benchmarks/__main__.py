@@ -2,28 +2,30 @@
 
 import argparse
 import os
+from functools import partial
 
 import torch
 
 from benchmarks import against_diffusers, arithmetic, comparison, interfaces, own_data
 from diffusion_lib.runtime.devices import describe, has_bfloat16, pick_device
 
-PARTS = {  # the last two leave torch with one thread
+PARTS = {
     "comparison": comparison.run,
     "interfaces": interfaces.run,
     "own-data": own_data.run,
     "arithmetic": arithmetic.run,
-    "digits": lambda: against_diffusers.on_digits(args.times),
-    "clothes": lambda: against_diffusers.on_clothes(args.times),
 }
+AGAINST_DIFFUSERS = {"digits": against_diffusers.on_digits, "clothes": against_diffusers.on_clothes}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("part", nargs="?", choices=PARTS, help="only this part")
+parser.add_argument("part", nargs="?", choices=[*PARTS, *AGAINST_DIFFUSERS], help="only this part")
 parser.add_argument("--times", type=int, default=8, help="diffusers' training time over ours")
-args: argparse.Namespace = parser.parse_args()
+args = parser.parse_args()
 
 os.environ["DIFFUSION_PRECISION"] = "auto"
 device = pick_device()
 print(f"{describe(device)}; torch {torch.__version__}; bfloat16: {has_bfloat16(device)}")
-for name in [args.part] if args.part else PARTS:
-    PARTS[name]()
+comparisons = {name: partial(run, args.times) for name, run in AGAINST_DIFFUSERS.items()}
+parts = PARTS | comparisons  # these go last, since they leave torch with one thread
+for name in [args.part] if args.part else parts:
+    parts[name]()

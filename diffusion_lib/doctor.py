@@ -12,8 +12,17 @@ from functools import partial
 
 from diffusion_lib.runtime.files import RESTORE
 
-PACKAGES = ["torch", "torchvision", "safetensors", "matplotlib", "ipywidgets", "anywidget"]
-PACKAGES += ["jupyterlab", "nbval", "jupytext"]
+PACKAGES = [
+    "torch",
+    "torchvision",
+    "safetensors",
+    "matplotlib",
+    "ipywidgets",
+    "anywidget",
+    "jupyterlab",
+    "nbval",
+    "jupytext",
+]
 REINSTALL = "install the course in a new environment; with run.py, delete the .venv folder"
 ARM = 'PyPI has no torch for ARM64 Python: install the "64-bit" Python, which Windows 11 emulates'
 RUNTIME = "install Microsoft's Visual C++ runtime: https://aka.ms/vs/17/release/vc_redist.x64.exe"
